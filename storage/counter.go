@@ -1,0 +1,88 @@
+// Package storage holds the limiter's counters: the [Counter] interface, the
+// window arithmetic that all of them share, and the counters for the
+// in-process table, for Redis and for any gofiber/storage driver.
+//
+// Times are Unix milliseconds and durations are milliseconds throughout.
+package storage
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+)
+
+// Counter is a backend. An implementation loads the key's [State], calls
+// [Apply] and stores the new State, as one atomic step.
+type Counter interface {
+	// Apply applies op to key, which is at most 64 bytes of [a-z0-9_]. It
+	// should return when ctx ends, and must not retry a write that may have
+	// taken effect.
+	Apply(ctx context.Context, key string, op Op) (Result, error)
+}
+
+// Kind says what an [Op] does.
+type Kind uint8
+
+const (
+	// Take uses up Cost if that much is left, and otherwise nothing.
+	Take Kind = iota
+	// Refund gives Cost back to the window that ends at Charged.
+	Refund
+	// Peek reports what Take would answer, and uses nothing.
+	Peek
+	// Reset forgets the key.
+	Reset
+)
+
+// Op is one operation on one key.
+type Op struct {
+	Kind    Kind
+	Sliding bool  // weigh in the previous window
+	Max     int64 // the limit
+	Cost    int64 // not negative
+	Window  int64 // the window's length, at least 1
+	Now     int64 // the caller's clock
+	Charged int64 // for Refund: State.End in the Result of the Take
+}
+
+// State is what a backend keeps for a key. The zero State is a key never seen.
+type State struct {
+	End      int64 // when the current window ends
+	Count    int64 // used in the current window
+	Previous int64 // used in the window before, if sliding
+}
+
+// Result is the answer to an [Op].
+type Result struct {
+	Allowed   bool  // Cost fits in what was left
+	Remaining int64 // left after the operation
+	ResetIn   int64 // until the current window ends
+	RetryIn   int64 // if not Allowed, until Cost fits
+	State     State // as of Op.Now
+}
+
+// IncrementFunc makes a [Counter] of a service that can only increment. It
+// adds one to key, opening a window of the given length if none is open, and
+// returns the new count and the window's end.
+//
+// It gives plain fixed windows, in which refused requests are counted too.
+// Any other operation returns [errors.ErrUnsupported].
+type IncrementFunc func(ctx context.Context, key string, window time.Duration) (count int64, resetAt time.Time, err error)
+
+// Apply implements [Counter].
+func (f IncrementFunc) Apply(ctx context.Context, key string, op Op) (Result, error) {
+	if op.Kind != Take || op.Cost != 1 || op.Sliding {
+		return Result{}, fmt.Errorf("an IncrementFunc can only count one request in a fixed window: %w", errors.ErrUnsupported)
+	}
+	count, resetAt, err := f(ctx, key, time.Duration(op.Window)*time.Millisecond)
+	if err != nil {
+		return Result{}, err
+	}
+	if count < 1 {
+		return Result{}, fmt.Errorf("the IncrementFunc returned %d: it must return the count after adding one", count)
+	}
+	// The service decides when a window is over, whatever our clock says.
+	_, res := Apply(State{End: max(resetAt.UnixMilli(), op.Now+1), Count: count - 1}, op)
+	return res, nil
+}

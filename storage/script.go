@@ -1,0 +1,157 @@
+package storage
+
+import (
+	"context"
+	_ "embed"
+	"encoding/binary"
+	"errors"
+	"math"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+)
+
+// keysPerCall keeps one script call to a fraction of a millisecond.
+const keysPerCall = 128
+
+var (
+	//go:embed redis.lua
+	scriptSource string
+	scriptHash   = redis.NewScript(scriptSource).Hash()
+
+	errReply = errors.New("the reply from Redis is not the counting script's")
+)
+
+// script runs redis.lua.
+type script struct {
+	client redis.UniversalClient
+	now    func() time.Time
+	oneKey atomic.Bool // the keys of a call might lie on different servers
+	loaded atomic.Bool
+}
+
+func newScript(client redis.UniversalClient) *script {
+	s := &script{client: client, now: time.Now}
+	_, plain := client.(*redis.Client)
+	s.oneKey.Store(!plain)
+	return s
+}
+
+// call is one run of the script.
+type call struct {
+	*redis.StringCmd
+	entries []entry
+}
+
+// NoRetry stops go-redis from resending a call whose reply was lost, which
+// would count its requests twice.
+func (*call) NoRetry() bool { return true }
+
+// run fills in what each entry found, or its error.
+func (s *script) run(ctx context.Context, entries []entry) {
+	// Redis answers NOSCRIPT and CROSSSLOT before it runs anything, so those
+	// calls, and no others, can be sent again.
+	calls := s.plan(ctx, nil, entries)
+	for attempt := 0; len(calls) > 0; attempt++ {
+		s.send(ctx, calls)
+		var again []*call
+		for _, c := range calls {
+			err := c.Err()
+			switch {
+			case err == nil:
+				s.loaded.Store(true)
+				c.read()
+				continue
+			case attempt < 2 && redis.HasErrorPrefix(err, "NOSCRIPT"):
+				s.loaded.Store(false)
+			case attempt < 2 && redis.HasErrorPrefix(err, "CROSSSLOT"):
+				s.oneKey.Store(true)
+			default:
+				c.fail(err)
+				if cluster, ok := s.client.(*redis.ClusterClient); ok {
+					cluster.ReloadState(ctx) // a replica may have taken over
+				}
+				continue
+			}
+			again = s.plan(ctx, again, c.entries)
+		}
+		calls = again
+	}
+}
+
+func (s *script) plan(ctx context.Context, calls []*call, entries []entry) []*call {
+	size := keysPerCall
+	if s.oneKey.Load() {
+		size = 1
+	}
+	// EVAL also loads the script: some services refuse SCRIPT LOAD.
+	command, body := "eval", scriptSource
+	if s.loaded.Load() {
+		command, body = "evalsha", scriptHash
+	}
+	now := s.now().UnixMilli()
+	for part := range slices.Chunk(entries, size) {
+		args := append(make([]any, 0, len(part)+4), command, body, len(part))
+		ops := appendNumbers(make([]byte, 0, 8+50*len(part)), now)
+		for i := range part {
+			e := &part[i]
+			args = append(args, e.key)
+			ops = append(ops, byte(e.op.Kind), 0)
+			if e.op.Sliding {
+				ops[len(ops)-1] = 1
+			}
+			ops = appendNumbers(ops, e.times, min(e.op.Max, maxCount), e.op.Cost, e.op.Window, e.op.Now, e.op.Charged)
+		}
+		calls = append(calls, &call{redis.NewStringCmd(ctx, append(args, ops)...), part})
+	}
+	return calls
+}
+
+func appendNumbers(b []byte, numbers ...int64) []byte {
+	for _, n := range numbers {
+		b = binary.LittleEndian.AppendUint64(b, math.Float64bits(float64(n)))
+	}
+	return b
+}
+
+// send leaves each call's outcome in the call.
+func (s *script) send(ctx context.Context, calls []*call) {
+	err := unpanic(func() error {
+		if len(calls) == 1 {
+			return s.client.Process(ctx, calls[0])
+		}
+		pipe := s.client.Pipeline()
+		for _, c := range calls {
+			_ = pipe.Process(ctx, c) // only queues it
+		}
+		_, err := pipe.Exec(ctx)
+		return err
+	})
+	for _, c := range calls {
+		if c.Err() == nil && c.Val() == "" {
+			c.SetErr(err)
+		}
+	}
+}
+
+func (c *call) read() {
+	reply, _ := c.Bytes()
+	if len(reply) != 8+valueSize*len(c.entries) {
+		c.fail(errReply)
+		return
+	}
+	skew := int64(math.Float64frombits(binary.LittleEndian.Uint64(reply)))
+	for i := range c.entries {
+		e := &c.entries[i]
+		e.op.Now += skew
+		e.found, e.err = decode(reply[8+i*valueSize:][:valueSize])
+	}
+}
+
+func (c *call) fail(err error) {
+	for i := range c.entries {
+		c.entries[i].err = err
+	}
+}

@@ -1,0 +1,176 @@
+package storage
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/binary"
+	"math/bits"
+	"sync"
+	"sync/atomic"
+)
+
+const (
+	maxShards    = 256
+	keysPerShard = 1024 // at least, so that a full shard has candidates to evict
+	sweepEvery   = 1000
+	sweepBudget  = 2048 // slots
+)
+
+// Table is the in-process [Counter]: a sharded hash table with no pointers in
+// its entries and no goroutine. It knows a key by 62 bits of its hash, takes
+// at most 60 bytes for each as it grows, and starts at 24 KB.
+//
+// When it is full, a new key replaces one of a few candidates: an expired one,
+// else the least used of those never refused. Calls sweep out expired keys and
+// give their memory back.
+type Table struct {
+	shards  []lockedShard
+	maxKeys int64
+	totals  *totals
+	shared  *sharing // nil unless Prefork children share the table
+}
+
+type lockedShard struct {
+	sync.Mutex
+	shard
+}
+
+// totals is the table-wide state.
+type totals struct {
+	sweepAt   atomic.Int64 // when the next sweep is due
+	sweepNext atomic.Int64 // the shard that the sweep has reached
+	_         [48]byte     // every call reads sweepAt, and new keys write keys
+	keys      atomic.Int64
+	_         [56]byte
+}
+
+// NewTable returns a Table that holds up to maxKeys keys.
+func NewTable(maxKeys int) *Table {
+	n := 1 << (bits.Len(uint(min(max(maxKeys/keysPerShard, 1), maxShards))) - 1)
+	return &Table{shards: make([]lockedShard, n), maxKeys: int64(maxKeys), totals: new(totals)}
+}
+
+// Apply implements [Counter].
+func (t *Table) Apply(_ context.Context, key string, op Op) (Result, error) {
+	sum := sha256.Sum256([]byte(key))
+	var res Result
+	err := t.Count(binary.BigEndian.Uint64(sum[:]), &op, &res)
+	return res, err
+}
+
+// Count is Apply for a key that is hashed already, with a hash that clients
+// cannot predict. Only a shared table can fail.
+func (t *Table) Count(hash uint64, op *Op, res *Result) error {
+	if t.shared != nil {
+		hash = t.shared.scramble(hash)
+	}
+	t.sweepIfDue(op.Now)
+	i := t.shardOf(hash)
+	if err := t.lock(i, true); err != nil {
+		return err
+	}
+	sh := &t.shards[i].shard
+	at, old := sh.load(hash, op)
+	var next State
+	next, *res = Apply(old, *op)
+	t.store(sh, at, hash, next, op, res)
+	t.unlock(i)
+	return nil
+}
+
+// Remember notes the Result that another Counter gave for op, so that a
+// private Table can go on from it when that Counter fails. A count that is
+// higher here stands, because answers arrive out of order and because the
+// other Counter never hears of what was counted here.
+func (t *Table) Remember(hash uint64, op *Op, res *Result) {
+	t.sweepIfDue(op.Now)
+	sh := &t.shards[t.shardOf(hash)]
+	sh.Lock()
+	at, old := sh.load(hash, op)
+	mine, theirs := old.at(op), res.State
+	theirs.End = op.Now + res.ResetIn // on our clock
+	if op.Kind == Refund {
+		mine.Count -= op.Cost
+	}
+	if mine.Count > theirs.Count {
+		theirs = mine
+	}
+	if op.Kind == Reset || theirs.Count == 0 && theirs.Previous == 0 {
+		theirs = State{}
+	}
+	t.store(&sh.shard, at, hash, theirs, op, res)
+	sh.Unlock()
+}
+
+func (t *Table) shardOf(hash uint64) int { return int(hash>>8) & (len(t.shards) - 1) }
+
+// store keeps s for the key that load found at index at, or did not find.
+func (t *Table) store(sh *shard, at int, hash uint64, s State, op *Op, res *Result) {
+	if s.End == 0 {
+		if at >= 0 {
+			sh.remove(at)
+			t.totals.keys.Add(-1)
+		}
+		return
+	}
+	if at < 0 {
+		at = t.insert(sh, hash, op.Now)
+	}
+	sh.save(at, s, op, op.Kind == Take && !res.Allowed)
+}
+
+func (t *Table) insert(sh *shard, hash uint64, now int64) int {
+	full := t.totals.keys.Add(1) > t.maxKeys || !sh.reserve()
+	if full {
+		if sh.used == 0 {
+			sh.reserve()
+		} else {
+			sh.evict(now)
+			t.totals.keys.Add(-1)
+		}
+	}
+	return sh.add(slot{tag: hash&^flags | inUse})
+}
+
+func (t *Table) lock(i int, wait bool) error {
+	if t.shared != nil {
+		return t.shared.lock(i, &t.shards[i], wait)
+	}
+	t.shards[i].Lock()
+	return nil
+}
+
+func (t *Table) unlock(i int) {
+	if t.shared != nil {
+		t.shared.unlock(i, &t.shards[i])
+		return
+	}
+	t.shards[i].Unlock()
+}
+
+func (t *Table) sweepIfDue(now int64) {
+	if wait := t.totals.sweepAt.Load() - now; wait <= 0 || wait > sweepEvery+maxLag {
+		t.sweep(now)
+	}
+}
+
+// sweep goes on through the shards until it has used up its budget, so that no
+// call pays for much more than one shard.
+func (t *Table) sweep(now int64) {
+	for scanned := 0; scanned < sweepBudget; {
+		i := int(t.totals.sweepNext.Add(1)-1) & (len(t.shards) - 1)
+		if t.lock(i, false) == nil {
+			sh := &t.shards[i].shard
+			before := sh.used
+			scanned += sh.sweep(now)
+			if sh.used != before {
+				t.totals.keys.Add(int64(sh.used - before))
+			}
+			t.unlock(i)
+		}
+		if i == len(t.shards)-1 {
+			t.totals.sweepAt.Store(now + sweepEvery)
+			return
+		}
+	}
+}

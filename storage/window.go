@@ -1,0 +1,99 @@
+package storage
+
+import "math"
+
+const (
+	// maxCount is the largest count that Lua's numbers hold exactly.
+	maxCount = 1<<53 - 1
+
+	// maxLag is how far a caller's clock may trail the one that opened the
+	// window. Requests that overtake each other trail a little; more than this
+	// is a clock that stepped back.
+	maxLag = 10_000
+)
+
+// Apply is the window arithmetic: it returns the State to keep after op, and
+// op's Result. A State that comes back unchanged need not be stored.
+//
+// redis.lua makes the same change of State, and storagetest holds the two together.
+func Apply(s State, op Op) (State, Result) {
+	if op.Kind == Reset {
+		s = State{}
+	}
+	if s.End-op.Now > op.Window+maxLag {
+		s.End = op.Now + op.Window
+	}
+	now := s.at(&op)
+	if op.Kind == Refund {
+		switch {
+		case op.Charged == now.End && now.Count > 0:
+			now.Count = max(now.Count-op.Cost, 0)
+			s = now
+		case op.Charged == now.End-op.Window && now.Previous > 0:
+			now.Previous = max(now.Previous-op.Cost, 0)
+			s = now
+		}
+	}
+
+	left := min(now.End-op.Now, op.Window)
+	limit := min(op.Max, maxCount)
+	used := now.Count + weigh(now.Previous, left, op.Window)
+	allowed := limit > 0 && op.Cost <= max(limit-used, 0)
+	var retry int64
+	if !allowed {
+		retry = now.retryIn(&op, limit, left)
+	} else if op.Kind == Take && op.Cost > 0 {
+		now.Count += op.Cost
+		used += op.Cost
+		s = now
+	}
+	return s, Result{Allowed: allowed, Remaining: max(op.Max-used, 0), ResetIn: left, RetryIn: retry, State: now}
+}
+
+// Expires returns the time from which s no longer matters and may be deleted.
+func (s State) Expires(op Op) int64 { return s.End + op.afterlife() }
+
+// afterlife is how long a count matters after its window has ended.
+func (op *Op) afterlife() int64 {
+	if op.Sliding {
+		return op.Window
+	}
+	return 0
+}
+
+// at moves s on to the window that holds op.Now.
+func (s State) at(op *Op) State {
+	switch {
+	case op.Now < s.End:
+		return s
+	case s.Count > 0 && op.Now < s.End+op.afterlife():
+		return State{End: s.End + op.Window, Previous: s.Count}
+	}
+	return State{End: op.Now + op.Window}
+}
+
+// weigh returns the share of the previous window's count that is still in
+// view, rounded up. It uses floats so that Lua gets the same answer.
+func weigh(previous, left, window int64) int64 {
+	if previous == 0 {
+		return 0
+	}
+	return int64(math.Ceil(float64(previous) * float64(left) / float64(window)))
+}
+
+// retryIn returns the time until a refused op fits. One that never will is
+// told the window's end.
+func (s State) retryIn(op *Op, limit, left int64) int64 {
+	if !op.Sliding || limit <= 0 || op.Cost > limit {
+		return left
+	}
+	fading, room := s.Previous, limit-op.Cost-s.Count
+	if room < 0 { // it has to wait for this window's own count to fade
+		fading, room, left = s.Count, limit-op.Cost, left+op.Window
+	}
+	inView := int64(float64(room) * float64(op.Window) / float64(fading))
+	for weigh(fading, inView, op.Window) > room { // rounding, at huge counts
+		inView--
+	}
+	return max(left-inView, 1)
+}
