@@ -1,0 +1,58 @@
+//go:build !race
+
+// Under the race detector sync.Pool drops what it is given.
+
+package limiter_test
+
+import (
+	"math"
+	"testing"
+
+	"github.com/gofiber/fiber/v2"
+
+	"github.com/limiter/limiter"
+	"github.com/limiter/limiter/internal/testserver"
+)
+
+type discard struct{}
+
+func (discard) OnDecision(limiter.Decision)    {}
+func (discard) OnStorage(limiter.StorageEvent) {}
+
+func TestNoAllocations(t *testing.T) {
+	for name, cfg := range map[string]limiter.Config{
+		"default":      {},
+		"address":      {Key: limiter.ByIP()},
+		"session":      {Key: limiter.BySession()},
+		"user":         {Key: limiter.Join(limiter.ByUser("number"), limiter.ByUser("bytes"), limiter.ByUser("stringer"))},
+		"organization": {Key: limiter.ByOrganizationIP("number")},
+		"others":       {Key: limiter.Join(limiter.FirstOf(limiter.ByHeader("None"), limiter.ByHeader("K")), limiter.ByParam("p"), byQuery("q"))},
+		"scope":        {Include: []string{"/api/a"}, Exclude: []string{"/x/*"}, Methods: []string{"GET"}, Exempt: []string{"10.9.0.0/16"}},
+		"features": {
+			LimiterMiddleware: limiter.SlidingWindow{}, SkipFailedRequests: true, Observer: discard{},
+			Headers: limiter.RateLimitHeaders | limiter.XRateLimitHeaders | limiter.IETFHeaders,
+		},
+	} {
+		for limit, status := range map[int]int{math.MaxInt: 200, 1: 429} {
+			cfg.Max = limit
+			locals := map[any]any{"number": 1234567, "bytes": []byte("id"), "stringer": &stringer{"id"}}
+			app := fiber.New(proxied)
+			app.Get("/api/:p", func(c *fiber.Ctx) error {
+				for key, value := range locals {
+					c.Locals(key, value)
+				}
+				return c.Next()
+			}, limiter.New(limiter.Config{Max: math.MaxInt}), limiter.New(cfg), ok)
+			ctx, err := request{"10.0.0.1", "GET /API/%61?q=1", "K: k", "X-Forwarded-For: [2001:db8::1]:80, 10.0.0.2:80", betterAuth + "to%6Ben.sig"}.parse()
+			testserver.Must(t, err)
+			handler := app.Handler()
+			allocs := testing.AllocsPerRun(100, func() {
+				ctx.Response.Reset()
+				handler(ctx)
+			})
+			if allocs != 0 || ctx.Response.StatusCode() != status {
+				t.Errorf("%s: %v allocations and status %d, want none and %d", name, allocs, ctx.Response.StatusCode(), status)
+			}
+		}
+	}
+}

@@ -1,0 +1,155 @@
+package limiter
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/gofiber/fiber/v2"
+
+	"github.com/limiter/limiter/internal/breaker"
+	"github.com/limiter/limiter/storage"
+)
+
+// decision is one operation on one key, and what came of it.
+type decision struct {
+	limiter *Limiter
+	hash    KeyHash
+	slot    uint64 // the key's hash in the private table
+	op      storage.Op
+	res     storage.Result
+	err     error         // why the store did not answer
+	took    time.Duration // in the store, if anyone observes
+	scratch []byte
+}
+
+// counter is where a limiter counts. Without a store or a shared table it
+// counts in local; with one, local follows along and takes over on a failure.
+type counter struct {
+	hasher
+	name, backend string
+	local         *storage.Table
+	shared        *storage.Table
+	store         storage.Counter
+	refusals      *refusals
+
+	policy         Policy
+	observer       Observer
+	foreignWarning sync.Once
+}
+
+var sharingWarning sync.Once
+
+func (c *counter) open(l *Limiter, name, identity string) {
+	c.hasher = newHasher(identity, l.sliding, l.secret)
+	c.name, c.backend, c.policy, c.observer = name, "table", l.OnStorageError, l.Observer
+	c.local = storage.NewTable(l.MaxKeys)
+	switch {
+	case l.Counter != nil:
+		c.backend, c.store = "counter", breaker.New(storage.WithTimeout(l.Counter, l.StorageTimeout), c.storeChanged)
+	case l.Storage != nil:
+		c.backend, c.store = storage.Driver(l.Storage), breaker.New(storage.New(l.Storage, l.StorageTimeout), c.storeChanged)
+		if c.backend == "redis" && !l.refunds {
+			c.refusals = new(refusals)
+		}
+	case fiber.IsChild():
+		table, err := storage.NewSharedTable(fmt.Sprint(l.origin.twin, " ", identity), l.MaxKeys, l.StorageTimeout, c.storeChanged)
+		if err != nil {
+			sharingWarning.Do(func() {
+				warn("Prefork children cannot share counters here (%q), so each child admits the whole limit; set Config.Storage to Redis", err)
+			})
+			return
+		}
+		c.backend, c.shared = "prefork", table
+	}
+}
+
+func (c *counter) private() bool { return c.store == nil && c.shared == nil }
+
+var (
+	started     = time.Now()
+	startedNano = started.UnixNano()
+)
+
+// now is the wall clock where others count too. A private table takes the
+// monotonic clock, which is cheaper to read and never steps.
+func (c *counter) now() int64 {
+	if c.private() {
+		return (startedNano + int64(time.Since(started))) / 1e6
+	}
+	return time.Now().UnixMilli()
+}
+
+// prepare hashes key, and fills in d's operation.
+func (l *Limiter) prepare(d *decision, kind storage.Kind, key []byte, limit Limit, cost int) {
+	window := int64((limit.Window + time.Millisecond - 1) / time.Millisecond)
+	d.op = storage.Op{Kind: kind, Sliding: l.sliding, Max: int64(max(limit.Max, 0)), Cost: int64(cost), Window: window}
+	d.slot = l.counter.hasher.private(key, window)
+	if d.hash = (KeyHash{hi: d.slot}); !l.counter.private() {
+		d.hash = l.counter.hasher.shared(key, window, &d.scratch)
+	}
+}
+
+// count applies d's operation.
+func (c *counter) count(ctx context.Context, d *decision) {
+	d.op.Now, d.err, d.took = c.now(), nil, 0
+	if !c.private() {
+		if d.err = c.ask(ctx, d); d.err == nil {
+			if c.policy == FailLocal {
+				c.local.Remember(d.slot, &d.op, &d.res)
+			}
+			return
+		}
+		if d.op.Kind == storage.Refund || ctx.Err() != nil {
+			return
+		}
+		if c.policy != FailLocal {
+			d.res = storage.Result{}
+			return
+		}
+	}
+	c.countLocally(d)
+}
+
+func (c *counter) countLocally(d *decision) {
+	_ = c.local.Count(d.slot, &d.op, &d.res) // a private table cannot fail
+}
+
+// ask puts d's operation to the store or the shared table.
+func (c *counter) ask(ctx context.Context, d *decision) error {
+	if c.shared != nil {
+		return c.storeFailed(c.shared.Count(d.hash.hi, &d.op, &d.res))
+	}
+	era, refused := c.refusals.recall(d)
+	if refused {
+		return nil
+	}
+	var start time.Time
+	if c.observer != nil {
+		start = time.Now()
+	}
+	res, err := c.store.Apply(ctx, d.hash.stored(), d.op)
+	if c.observer != nil && !errors.Is(err, breaker.ErrDown) {
+		d.took = time.Since(start)
+	}
+	if err == nil {
+		d.res = res
+	} else if ctx.Err() != nil {
+		err = ctx.Err()
+	} else {
+		err = c.storeFailed(err)
+	}
+	c.refusals.note(d, era, err == nil)
+	return err
+}
+
+// judged reports whether d.res holds a count.
+func (d *decision) judged() bool {
+	return d.err == nil || d.limiter.OnStorageError == FailLocal
+}
+
+func (d *decision) allowed() bool {
+	return d.res.Allowed || !d.judged() && d.limiter.OnStorageError == FailOpen
+}

@@ -1,0 +1,141 @@
+package limiter
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"time"
+
+	"github.com/gofiber/fiber/v2"
+
+	"github.com/limiter/limiter/storage"
+)
+
+// Result is a key's standing with a limiter. Where no limit applies, Limit and
+// Remaining are math.MaxInt.
+type Result struct {
+	// Allowed says that the request was admitted, or for a peek that one would be.
+	Allowed   bool
+	Limit     int
+	Remaining int
+	Window    time.Duration
+	// Reset is the time until the window ends, or for a refusal the true wait.
+	Reset time.Duration
+	// RetryAfter is, if not Allowed, the wait to report: Config.RetryAfter, else Reset.
+	RetryAfter time.Duration
+	// Degraded says that the store failed, and OnStorageError decided.
+	Degraded bool
+}
+
+// ErrNoKey is the error for the zero [Key].
+var ErrNoKey = errors.New("limiter: the Key is empty")
+
+var noLimit = Result{Allowed: true, Limit: math.MaxInt, Remaining: math.MaxInt}
+
+func (d *decision) result() Result {
+	r := Result{
+		Allowed: d.allowed() || d.limiter.DryRun, Limit: int(d.op.Max), Remaining: int(d.res.Remaining),
+		Window: time.Duration(d.op.Window) * time.Millisecond, Reset: time.Duration(d.resetIn()) * time.Millisecond,
+		Degraded: d.err != nil,
+	}
+	if !r.Allowed {
+		r.RetryAfter = time.Duration(d.retryAfter()) * time.Millisecond
+	}
+	return r
+}
+
+// ResultOf returns the Result of the last limiter that counted this request,
+// if any did. In a LimitReached handler that is the refusal.
+func ResultOf(c *fiber.Ctx) (Result, bool) {
+	if x := exchangeOf(c); x != nil && len(x.decisions) > 0 {
+		return x.decisions[len(x.decisions)-1].result(), true
+	}
+	return Result{}, false
+}
+
+// Peek returns the standing of the request's key, and uses nothing up.
+func (l *Limiter) Peek(c *fiber.Ctx) (Result, error) { return l.forRequest(c, storage.Peek) }
+
+// Reset clears the count of the request's key, as after a good login. It
+// returns an error if the store could not be cleared.
+func (l *Limiter) Reset(c *fiber.Ctx) (Result, error) { return l.forRequest(c, storage.Reset) }
+
+// TakeKey counts one event outside HTTP, such as a WebSocket message or a job.
+// The limit is the Config's Max and window, unless one is given. The error is
+// for an empty key, an ended ctx, or a store that fails under [FailClosed].
+func (l *Limiter) TakeKey(ctx context.Context, key Key, limit ...Limit) (Result, error) {
+	return l.forKey(ctx, storage.Take, key, limit)
+}
+
+// PeekKey is like [Limiter.TakeKey], but uses nothing up.
+func (l *Limiter) PeekKey(ctx context.Context, key Key, limit ...Limit) (Result, error) {
+	return l.forKey(ctx, storage.Peek, key, limit)
+}
+
+// ResetKey clears a key's count. Each length of window has its own, so give the
+// Limit if LimitFunc chose another window. It returns an error if the store
+// could not be cleared.
+func (l *Limiter) ResetKey(ctx context.Context, key Key, limit ...Limit) (Result, error) {
+	return l.forKey(ctx, storage.Reset, key, limit)
+}
+
+func (l *Limiter) forRequest(c *fiber.Ctx, kind storage.Kind) (Result, error) {
+	x := enter(c)
+	defer x.leave(c)
+	// The handler may since have changed what the key function reads.
+	if counted := x.find(l); counted != nil {
+		d := *counted
+		d.op.Kind, d.op.Cost = kind, 1
+		res, err := l.apply(context.Background(), &d)
+		if kind == storage.Reset && err == nil {
+			// The headers show it, and there is nothing left to refund.
+			d.res.Allowed, d.res.RetryIn = counted.allowed(), counted.res.RetryIn
+			*counted, x.written = d, false
+		}
+		return res, err
+	}
+	limit := l.limitFor(c)
+	key, ok := x.key(c, l.Key)
+	if !ok {
+		return noLimit, nil
+	}
+	return l.forKey(context.Background(), kind, Key{string(key)}, []Limit{limit})
+}
+
+func (l *Limiter) forKey(ctx context.Context, kind storage.Kind, key Key, limits []Limit) (Result, error) {
+	limit := Limit{l.Max, l.Expiration}
+	switch {
+	case key == Key{}:
+		return Result{}, ErrNoKey
+	case len(limits) > 1:
+		return Result{}, errors.New("limiter: give at most one Limit")
+	case ctx.Err() != nil:
+		return Result{}, ctx.Err()
+	case len(limits) == 1:
+		limit = l.complete(limits[0])
+	}
+	if l.off || limit.Max == unlimited {
+		return noLimit, nil
+	}
+	d := decision{limiter: l}
+	l.prepare(&d, kind, []byte(key.bytes), limit, 1)
+	return l.apply(ctx, &d)
+}
+
+func (l *Limiter) apply(ctx context.Context, d *decision) (Result, error) {
+	l.counter.count(ctx, d)
+	if d.err != nil && (ctx.Err() != nil || errors.Is(d.err, errors.ErrUnsupported)) {
+		return Result{}, d.err
+	}
+	if d.op.Kind == storage.Take && l.Observer != nil {
+		e := d.event()
+		e.Context = ctx
+		l.Observer.OnDecision(e)
+	}
+	res := d.result()
+	if d.err != nil && (d.op.Kind == storage.Reset || !d.judged() && !res.Allowed) {
+		return res, fmt.Errorf("limiter %q: %w", l.Name, d.err)
+	}
+	return res, nil
+}

@@ -1,0 +1,109 @@
+package limiter_test
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"net/netip"
+	"strings"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/gofiber/fiber/v2"
+
+	"github.com/limiter/limiter"
+)
+
+type recorder struct {
+	mu        sync.Mutex
+	decisions []limiter.Decision
+	kinds     []limiter.StorageEventKind
+}
+
+func (r *recorder) OnDecision(d limiter.Decision) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.decisions = append(r.decisions, d.Clone())
+}
+
+func (r *recorder) OnStorage(e limiter.StorageEvent) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.kinds = append(r.kinds, e.Kind)
+}
+
+func (r *recorder) list(separator string, field func(limiter.Decision) string) string {
+	var all []string
+	for _, d := range r.decisions {
+		all = append(all, field(d))
+	}
+	return strings.Join(all, separator)
+}
+
+func (r *recorder) outcomes() string {
+	return r.list(" ", func(d limiter.Decision) string { return d.Outcome.String() })
+}
+
+func (r *recorder) names() string {
+	return r.list(", ", func(d limiter.Decision) string { return d.Limiter })
+}
+
+func (r *recorder) storageKinds() string {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return fmt.Sprint(r.kinds)
+}
+
+func TestDecisions(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store, first, second := &faulty{}, new(recorder), new(recorder)
+		store.set(slow)
+		ctx := context.WithValue(t.Context(), localKey{}, 1)
+		l := mustLimiter(t, limiter.Config{
+			Name: "api", Max: 1, Key: limiter.BySession(), Exclude: []string{"/health"}, Storage: store,
+			OnStorageError: limiter.FailClosed, Observer: limiter.Observers(first, nil, second),
+		})
+		app := fiber.New()
+		app.Use(func(c *fiber.Ctx) error { c.SetUserContext(ctx); return c.Next() }, l.Handler(), ok)
+		s, session := serve(app), "Cookie: session_id=hunter2"
+		s.expect(t, "200 429 200 200", at("GET /a", session), at("POST /b", session), at("PUT /c"), at("GET /health"))
+		_, _ = l.TakeKey(ctx, limiter.SessionKey("session_id", "hunter2"))
+		store.set(refuses)
+		s.expect(t, "503", get(session))
+
+		equal(t, first.outcomes(), "admitted refused no_key refused unavailable")
+		equal(t, second.outcomes(), first.outcomes())
+		equal(t, second.storageKinds(), "[0]")
+		refusal, wait := first.decisions[1], time.Minute-160*time.Millisecond
+		equal(t, refusal, limiter.Decision{
+			Limiter: "api", Backend: "storage", Outcome: limiter.Refused, Key: first.decisions[3].Key,
+			Result: limiter.Result{Limit: 1, Window: time.Minute, Reset: wait, RetryAfter: wait},
+			Client: netip.MustParseAddr(client), Method: "POST", Path: "/b", Context: ctx, StorageTime: 80 * time.Millisecond,
+		})
+		equal(t, store.rows["rl1_"+refusal.Key.String()] != nil, true)
+		equal(t, first.decisions[2].Key.String(), "")
+		equal(t, strings.Contains(fmt.Sprintf("%+v", first.decisions), "hunter2"), false)
+	})
+}
+
+func TestLogRefusals(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var logs logLines
+		s := limited(limiter.Config{
+			Name: "api", LimitFunc: refuseAll, Key: limiter.ByHeader("K"), Observer: limiter.LogRefusals(slog.New(slog.NewTextHandler(&logs, nil))),
+		}, fiber.Config{UnescapePath: true})
+		s.expect(t, "429 429 429", at("GET /a%0Aforged", "K: hunter2"))
+		equal(t, logs.count("\n"), 1)
+		equal(t, logs.count(`limiter=api outcome=refused limit=0 reset=1m0s client=192.0.2.1 method=GET path="/a\nforged" key=`), 1)
+		equal(t, logs.count("hunter2"), 0)
+		for i := range 1000 {
+			s.send(get(fmt.Sprint("K: ", i)))
+		}
+		equal(t, logs.count("\n"), 20)
+		time.Sleep(10 * time.Second)
+		s.send(get("K: hunter2"))
+		equal(t, logs.count("suppressed=981\n"), 1)
+	})
+}

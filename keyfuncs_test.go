@@ -1,0 +1,165 @@
+package limiter_test
+
+import (
+	"bufio"
+	"fmt"
+	"net"
+	"net/http"
+	"strings"
+	"testing"
+
+	"github.com/gofiber/fiber/v2"
+
+	"github.com/limiter/limiter"
+	"github.com/limiter/limiter/internal/testserver"
+)
+
+const betterAuth = "Cookie: better-auth.session_token="
+
+func byKey(key limiter.KeyFunc, app ...fiber.Config) server {
+	return limited(limiter.Config{Max: 1, Key: key}, app...)
+}
+
+func byQuery(name string) limiter.KeyFunc {
+	return limiter.ByFunc(func(c *fiber.Ctx) (string, bool) { return c.Query(name), c.Query(name) != "" })
+}
+
+func TestBySession(t *testing.T) {
+	s := byKey(limiter.BySession())
+	s.expect(t, "200 200 200", get(), get("Cookie: other=1"), get("Cookie: session_id="))
+	s.expect(t, "200", get(betterAuth+"token.c2ln%3D"))
+	for _, spelling := range []string{
+		betterAuth + "%74oken.c2ln%3D", betterAuth + "token%2Ec2lo=", betterAuth + `"token.c2ln%3D"`, betterAuth + "\ttoken.c2ln",
+		"Cookie: a=b;\tbetter-auth.session_token =token.x", "Cookie: a=b\r\ncookie: __Secure-better-auth.session_token=token.x",
+		betterAuth + "token.x; __Secure-better-auth.session_token=token.y; session_id=",
+	} {
+		s.expect(t, "429", from("198.51.100.9", spelling))
+	}
+	s.expect(t, "200 429 200", get("Cookie: session_id=a.b"), get("Cookie: session_id=%61.b"), get("Cookie: session_id=a.c"))
+
+	for _, layout := range []string{
+		betterAuth + "token.x; __Secure-better-auth.session_token=decoy%d.x", "Cookie: session_id=%d; better-auth.session_token=token.x",
+		betterAuth + "decoy%d.x; better-auth.session_token=token.x", betterAuth + "token.x\r\nCookie: session_id=%d",
+	} {
+		for _, peer := range []string{client, "unix"} {
+			byKey(limiter.BySession()).expect(t, "200 429", from(peer, fmt.Sprintf(layout, 1)), from(peer, fmt.Sprintf(layout, 2), "User-Agent: b"))
+		}
+	}
+	byKey(limiter.BySession(" sid ")).expect(t, "200 429 200 200", get("Cookie: sid=1"), get("Cookie: sid=1"), get("Cookie: session_id=1"))
+}
+
+type (
+	userID   int32
+	stringer struct{ id string }
+	localKey struct{}
+)
+
+func (s *stringer) String() string { return s.id }
+
+// withLocal sets a local to the value that the query parameter i picks.
+func withLocal(key limiter.KeyFunc, values ...any) server {
+	app := fiber.New()
+	app.Use(func(c *fiber.Ctx) error {
+		c.Locals(localKey{}, values[c.QueryInt("i")])
+		return c.Next()
+	}, limiter.New(limiter.Config{Max: 1, Key: key}), ok)
+	return serve(app)
+}
+
+func local(i int, peer string) request { return request{peer, fmt.Sprint("GET /?i=", i)} }
+
+func TestByUser(t *testing.T) {
+	text := "42"
+	same := []any{42, "42", userID(42), uint8(42), 42.0, float32(42), []byte("42"), [2]byte{'4', '2'}, &stringer{"42"}, &text}
+	s := withLocal(limiter.ByUser(localKey{}), same...)
+	s.expect(t, "200", local(0, client))
+	for i := range same {
+		s.expect(t, "429", local(i, "198.51.100.9"))
+	}
+	nobody := []any{nil, "", []byte{}, (*stringer)(nil), (*string)(nil)}
+	for i := range nobody {
+		withLocal(limiter.ByUser(localKey{}), nobody...).expect(t, "200 200", local(i, client))
+	}
+
+	logs := captureLog(t)
+	s = withLocal(limiter.ByUser(localKey{}), struct{ Token string }{"hunter2"}, true)
+	s.expect(t, "200 429 200", local(0, client), local(1, client), local(0, "198.51.100.9"))
+	equal(t, logs.count("cannot be an ID"), 1)
+	equal(t, logs.count("hunter2"), 0)
+}
+
+func TestByOrganizationIP(t *testing.T) {
+	s := withLocal(limiter.ByOrganizationIP(localKey{}), "acme", "globex", nil, struct{}{})
+	s.expect(t, "200 429 200 200", local(0, client), local(0, client), local(1, client), local(0, "198.51.100.9"))
+	s.expect(t, "200 429 429", local(2, client), local(2, client), local(3, client))
+	s.expect(t, "200 200", local(0, "unix"))
+}
+
+func TestByHeader(t *testing.T) {
+	s := byKey(limiter.ByHeader(" x-api-key "))
+	s.expect(t, "200 429 429 200 200 200", get("X-API-Key: a"), get("x-api-key:  a "), get("X-API-Key: a", "X-API-Key: decoy"), get("X-API-Key: b"), get())
+
+	s = byKey(limiter.ByHeader("X-API-Key"), fiber.Config{DisableHeaderNormalizing: true})
+	for i, name := range []string{"X-API-Key", "x-api-KEY"} {
+		ctx, _ := get().parse()
+		ctx.Request.Header.DisableNormalizing()
+		ctx.Request.Header.Set(name, "a")
+		s.handler(ctx)
+		equal(t, ctx.Response.StatusCode(), []int{200, 429}[i])
+	}
+}
+
+func TestByParam(t *testing.T) {
+	for _, unescape := range []bool{false, true} {
+		logs := captureLog(t)
+		app := fiber.New(fiber.Config{UnescapePath: unescape})
+		app.Get("/forms/:org?", limiter.New(limiter.Config{Max: 1, Key: limiter.ByParam(":Org")}), ok)
+		app.Get("/files/*", limiter.New(limiter.Config{Max: 1, Key: limiter.ByParam("*")}), ok)
+		app.Get("/wrong/:id", limiter.New(limiter.Config{Max: 1, Key: limiter.ByParam("org")}), ok)
+		s := serve(app)
+		s.expect(t, "200 429 200 200 200", at("GET /forms/acme"), at("GET /forms/%61cme"), at("GET /forms/%2561cme"), at("GET /forms"))
+		s.expect(t, "200 429 200", at("GET /files/a/b"), at("GET /files/a%2Fb"), at("GET /files/a%"))
+		s.expect(t, "200 429", at("GET /wrong/1"), at("GET /wrong/2"))
+		equal(t, logs.count("no such parameter"), 1)
+	}
+}
+
+func TestCombinedKeys(t *testing.T) {
+	byKey(limiter.Join(byQuery("a"), byQuery("b"))).expect(t, "200 200 200 429 200 200",
+		at("GET /?a=xy&b=z"), at("GET /?a=x&b=yz"), at("GET /?a=x&b=cyz"), at("GET /?a=xy&b=z"), at("GET /?a=x"))
+	byKey(limiter.FirstOf(limiter.ByHeader("A"), limiter.ByHeader("B"), limiter.BySession(), byQuery("a"))).expect(t, "200 200 200 200 429 200 200",
+		get("A: 1"), get("B: 1"), get("Cookie: session_id=1"), at("GET /?a=1"), get("A: 1", "B: 2"), get())
+}
+
+func TestKeyGeneratorCountsTheEmptyString(t *testing.T) {
+	s := limited(limiter.Config{Max: 1, KeyGenerator: func(c *fiber.Ctx) string { return c.Get("K") }})
+	s.expect(t, "200 429 200", get(), get(), get("K: a"))
+}
+
+func TestLongKeys(t *testing.T) {
+	onEveryBackend(t, func(t *testing.T, store fiber.Storage) {
+		long := "K: " + strings.Repeat("k", 3000)
+		s := limited(limiter.Config{Max: 1, Key: limiter.ByHeader("K"), Storage: store})
+		s.expect(t, "200 200 429", get(long+"1"), get(long+"2"), get(long+"1"))
+	})
+}
+
+func TestKeysTakeTurnsOnOneConnection(t *testing.T) {
+	onEveryBackend(t, func(t *testing.T, store fiber.Storage) {
+		app := fiber.New(fiber.Config{DisableStartupMessage: true})
+		app.Use(limiter.New(limiter.Config{Max: 2, Storage: store, KeyGenerator: func(c *fiber.Ctx) string { return c.Get("K") }}), ok)
+		ln := testserver.Listen(t)
+		go func() { _ = app.Listener(ln) }()
+		conn, err := net.Dial("tcp", ln.Addr().String())
+		testserver.Must(t, err)
+		defer conn.Close()
+		replies := bufio.NewReader(conn)
+		for i, want := range []int{200, 200, 200, 200, 429, 429} {
+			_, err := fmt.Fprintf(conn, "HEAD / HTTP/1.1\r\nHost: example.test\r\nK: key%d\r\n\r\n", i%2)
+			testserver.Must(t, err)
+			resp, err := http.ReadResponse(replies, &http.Request{Method: "HEAD"})
+			testserver.Must(t, err)
+			equal(t, resp.StatusCode, want)
+		}
+	})
+}

@@ -1,0 +1,114 @@
+// Package limiter is rate-limiting middleware for Fiber v2. It counts requests
+// by address, session, user or a key of your own, in process or in any
+// gofiber/storage backend, and answers 429 past the limit.
+package limiter
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"sync/atomic"
+
+	"github.com/gofiber/fiber/v2"
+
+	"github.com/limiter/limiter/storage"
+)
+
+// Limiter is one limit and its counters. It is safe for concurrent use, needs
+// no Close, and never closes or resets the Storage it was given.
+type Limiter struct {
+	settings
+	handler fiber.Handler
+	origin  origin
+
+	// An unnamed limiter learns its name, and so its counters, from its first request.
+	bind    sync.Once
+	counter counter
+
+	mounted      atomic.Bool
+	keyless      atomic.Int32
+	proxyWarned  atomic.Bool
+	limitWarning sync.Once
+}
+
+// New returns the middleware for an app, a group or a route. It panics if the
+// Config is invalid.
+func New(config ...Config) fiber.Handler {
+	var cfg Config
+	switch len(config) {
+	case 0:
+	case 1:
+		cfg = config[0]
+	default:
+		panic(errors.New("limiter: New takes one Config; call it once for each limit"))
+	}
+	l, err := newLimiter(cfg)
+	if err != nil {
+		panic(err)
+	}
+	return l.handler
+}
+
+// NewLimiter is like [New], but returns an error for an invalid Config, and a
+// Limiter whose counts can be read, reset and used outside HTTP. The Config
+// needs a Name or a LimitEnv.
+func NewLimiter(config Config) (*Limiter, error) {
+	if config.name() == "" {
+		return nil, invalid("Name", `""`, "NewLimiter needs a Name or a LimitEnv to identify its counters")
+	}
+	return newLimiter(config)
+}
+
+func newLimiter(config Config) (*Limiter, error) {
+	s, err := config.resolve()
+	if err != nil {
+		return nil, err
+	}
+	l := &Limiter{settings: s, origin: newOrigin(&s)}
+	l.handler = l.handle
+	if l.Name != "" {
+		l.bind.Do(func() { l.counter.open(l, l.Name, "name "+l.Name) })
+	}
+	return l, nil
+}
+
+// Handler returns the middleware. Wherever it is mounted it has one budget.
+func (l *Limiter) Handler() fiber.Handler { return l.handler }
+
+// handle is the request path: scope, key, hash, count, answer.
+func (l *Limiter) handle(c *fiber.Ctx) error {
+	if !l.mounted.Load() {
+		l.mount(c.App())
+	}
+	x := enter(c)
+	defer x.leave(c)
+
+	if l.skips(c, x) {
+		return c.Next()
+	}
+	limit := l.limitFor(c)
+	if limit.Max == unlimited {
+		return c.Next()
+	}
+	key, ok := x.key(c, l.Key)
+	l.watchKeys(ok)
+	if !ok {
+		l.observeNoKey(c, limit)
+		return c.Next()
+	}
+
+	d := x.add(l)
+	l.prepare(d, storage.Take, key, limit, l.costOf(c))
+	l.counter.count(context.Background(), d)
+	if l.Observer != nil {
+		l.observe(c, d.event())
+	}
+
+	switch allowed := d.allowed(); {
+	case !allowed && !l.DryRun:
+		return l.refuse(c, x, d)
+	case allowed && l.refunds:
+		return l.nextThenRefund(c, x, d)
+	}
+	return c.Next()
+}
