@@ -1,0 +1,105 @@
+package dashboard
+
+import (
+	"maps"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/limiter/limiter"
+)
+
+const (
+	maxLimiters = 512
+	stripes     = 16
+	steps       = 60
+	step        = 5 * time.Second
+	outcomes    = int(limiter.Unavailable) + 1
+)
+
+// limiterStats is one limiter's traffic. Requests add to a stripe that their
+// core seldom shares, and the first of each step moves the stripes into history.
+type limiterStats struct {
+	stripes [stripes]struct {
+		counts [outcomes]atomic.Int64
+		_      [128 - 8*outcomes]byte
+	}
+	step      atomic.Int64 // that the stripes belong to
+	described atomic.Bool  // backend and limit are fresh
+	down      atomic.Bool
+	failedAt  atomic.Int64 // 1 + the step of the last failed call
+
+	mu      sync.Mutex
+	history [steps][outcomes]int64
+	backend string
+	limit   limiter.Limit // of a recent request
+}
+
+// A Pool gives a core back what it put there, so each settles on a stripe.
+var (
+	stripeCount atomic.Uint32
+	stripeOfCPU = sync.Pool{New: func() any { return uint8(stripeCount.Add(1) % stripes) }}
+)
+
+func (d *Dashboard) now() int64 { return int64(time.Since(d.started) / step) }
+
+// OnDecision implements limiter.Observer.
+func (d *Dashboard) OnDecision(e limiter.Decision) {
+	if s := d.statsFor(e.Limiter); s != nil {
+		if now := d.now(); s.step.Load() < now || !s.described.Load() {
+			s.mu.Lock()
+			s.advance(now)
+			s.backend, s.limit = e.Backend, limiter.Limit{Max: e.Limit, Window: e.Window}
+			s.described.Store(true)
+			s.mu.Unlock()
+		}
+		stripe := stripeOfCPU.Get()
+		s.stripes[stripe.(uint8)].counts[e.Outcome].Add(1)
+		stripeOfCPU.Put(stripe)
+	}
+	if e.Outcome == limiter.Refused || e.Outcome == limiter.WouldRefuse {
+		d.refused(&e)
+	}
+}
+
+// OnStorage implements limiter.Observer.
+func (d *Dashboard) OnStorage(e limiter.StorageEvent) {
+	switch s := d.statsFor(e.Limiter); {
+	case s == nil:
+	case e.Kind == limiter.StorageFailed:
+		s.failedAt.Store(d.now() + 1)
+	default:
+		s.down.Store(e.Kind == limiter.StorageDown)
+		s.failedAt.Store(0)
+	}
+}
+
+// statsFor returns nil once there are too many limiters.
+func (d *Dashboard) statsFor(name string) *limiterStats {
+	known := *d.byName.Load()
+	if s := known[name]; s != nil || len(known) == maxLimiters {
+		return s
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	known = maps.Clone(*d.byName.Load())
+	if known[name] == nil && len(known) < maxLimiters {
+		known[name] = new(limiterStats)
+		d.byName.Store(&known)
+	}
+	return known[name]
+}
+
+// advance moves the stripes into history, and starts the step now.
+func (s *limiterStats) advance(now int64) {
+	last := s.step.Load()
+	for i := range s.stripes {
+		for outcome := range outcomes {
+			s.history[last%steps][outcome] += s.stripes[i].counts[outcome].Swap(0)
+		}
+	}
+	for next := last + 1; next <= min(now, last+steps); next++ {
+		s.history[next%steps] = [outcomes]int64{}
+	}
+	s.step.Store(max(now, last))
+}
