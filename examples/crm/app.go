@@ -1,0 +1,105 @@
+package main
+
+import (
+	"errors"
+	"time"
+
+	"github.com/gofiber/fiber/v2"
+
+	"github.com/limiter/limiter"
+	"github.com/limiter/limiter/dashboard"
+)
+
+var dailyReports = map[string]limiter.Limit{
+	"free":  {Max: 3},
+	"pro":   {Max: 1000},
+	"staff": limiter.Unlimited,
+}
+
+func newApp(store fiber.Storage) (*fiber.App, error) {
+	board, err := dashboard.New(func(c *fiber.Ctx) bool { return limiter.ClientIP(c).IsLoopback() })
+	if err != nil {
+		return nil, err
+	}
+	observer := limiter.Observers(board, limiter.LogRefusals(nil))
+	var mistakes error
+	limit := func(cfg limiter.Config) *limiter.Limiter {
+		cfg.Storage, cfg.Observer = store, observer
+		l, err := limiter.NewLimiter(cfg)
+		mistakes = errors.Join(mistakes, err)
+		return l
+	}
+
+	// A call without a session passes this, and gets the route's 401.
+	api := limit(limiter.Config{
+		LimitEnv: "API_RATE_LIMIT", Max: 60, Window: "10s", Key: limiter.BySession(sessionCookie),
+		Include: []string{"/api/*"}, Exclude: []string{"/api/auth/*", "/api/events"},
+	})
+	// A good login never clears this one, or an attacker could log in to an
+	// account of their own between guesses.
+	auth := limit(limiter.Config{
+		LimitEnv: "AUTH_RATE_LIMIT", Max: 10, Window: "60s", Key: limiter.ByIP(), Methods: []string{"POST"},
+		Include: []string{"/api/auth/sign-in/*", "/api/auth/sign-up/*", "/api/auth/request-password-reset", "/api/auth/reset-password"},
+	})
+	failures := limit(limiter.Config{
+		Name: "failed-logins", Max: 5, Window: "15m", SkipSuccessfulRequests: true,
+		KeyGenerator: func(c *fiber.Ctx) string { return credentialsOf(c).Email },
+		Message:      "Too many failed sign-ins for this account",
+	})
+	forms := limit(limiter.Config{Name: "forms", Max: 3, Key: limiter.Join(limiter.ByParam("org"), limiter.ByIP())})
+	exports := limit(limiter.Config{
+		Name: "exports", Max: 2, Window: "1h", Key: limiter.ByUser(emailLocal), Message: "You can export twice an hour",
+	})
+	// The burst limit comes first, so that what it refuses uses none of the quota.
+	burst := limit(limiter.Config{Name: "reports-burst", Max: 5, Window: "10s", Key: limiter.ByUser(emailLocal)})
+	quota := limit(limiter.Config{
+		Name: "reports-daily", Expiration: 24 * time.Hour, Key: limiter.ByUser(emailLocal), Message: "Your plan's daily reports are used up",
+		LimitFunc: func(c *fiber.Ctx) limiter.Limit { return dailyReports[planOf(c)] },
+	})
+	admin := limit(limiter.Config{Name: "admin", Max: 20, Key: limiter.ByUser(emailLocal)})
+	if mistakes != nil {
+		return nil, mistakes
+	}
+
+	users, crm := newAccounts(), new(contacts)
+	app := fiber.New(fiber.Config{DisableStartupMessage: true, Immutable: true, BodyLimit: 16 << 10, ErrorHandler: asJSON})
+	app.Get("/limits", board.Handler())
+	app.Use(api.Handler(), auth.Handler())
+
+	app.Post("/api/auth/sign-up/email", users.signUp)
+	app.Post("/api/auth/sign-in/email", failures.Handler(), func(c *fiber.Ctx) error {
+		if err := users.signIn(c); err != nil {
+			return err
+		}
+		_, _ = failures.Reset(c) // if the store is down, the old failures expire by themselves
+		return nil
+	})
+	app.Post("/api/auth/sign-in/magic-link", users.mailToken("/api/auth/magic-link/verify"))
+	app.Get("/api/auth/magic-link/verify", users.signInByToken)
+	app.Post("/api/auth/request-password-reset", users.mailToken("/api/auth/reset-password"))
+	app.Post("/api/auth/reset-password", users.resetPassword)
+	app.Post("/forms/:org", forms.Handler(), crm.add)
+
+	signedIn := app.Group("/api", users.requireSession)
+	signedIn.Get("/contacts", crm.list)
+	signedIn.Post("/contacts", crm.add)
+	signedIn.Get("/events", crm.events)
+	signedIn.Get("/export", exports.Handler(), crm.list)
+	signedIn.Get("/reports", burst.Handler(), quota.Handler(), crm.report)
+
+	staff := app.Group("/admin", users.requireSession, admin.Handler(), requireStaff)
+	staff.Get("/users", users.list)
+	staff.Post("/unblock", func(c *fiber.Ctx) error {
+		if _, err := failures.ResetKey(c.UserContext(), limiter.CustomKey(credentialsOf(c).Email)); err != nil {
+			return fiber.ErrServiceUnavailable
+		}
+		return c.SendStatus(fiber.StatusNoContent)
+	})
+	return app, nil
+}
+
+func asJSON(c *fiber.Ctx, err error) error {
+	known := fiber.ErrInternalServerError
+	errors.As(err, &known)
+	return c.Status(known.Code).JSON(map[string]string{"error": known.Message})
+}
