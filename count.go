@@ -34,6 +34,7 @@ type counter struct {
 	shared        *storage.Table
 	store         storage.Counter
 	refusals      *refusals
+	inProcess     bool // no other process counts here, and it cannot be lost
 
 	policy         Policy
 	observer       Observer
@@ -50,7 +51,10 @@ func (c *counter) open(l *Limiter, name, identity string) {
 	case l.Counter != nil:
 		c.backend, c.store = "counter", breaker.New(storage.WithTimeout(l.Counter, l.StorageTimeout), c.storeChanged)
 	case l.Storage != nil:
-		c.backend, c.store = storage.Driver(l.Storage), breaker.New(storage.New(l.Storage, l.StorageTimeout), c.storeChanged)
+		c.backend, c.store = storage.Driver(l.Storage), storage.New(l.Storage, l.StorageTimeout)
+		if c.inProcess = c.backend == "memory"; !c.inProcess {
+			c.store = breaker.New(c.store, c.storeChanged)
+		}
 		if c.backend == "redis" && !l.refunds {
 			c.refusals = new(refusals)
 		}
@@ -60,10 +64,11 @@ func (c *counter) open(l *Limiter, name, identity string) {
 			sharingWarning.Do(func() {
 				warn("Prefork children cannot share counters here (%q), so each child admits the whole limit; set Config.Storage to Redis", err)
 			})
-			return
+		} else {
+			c.backend, c.shared = "prefork", table
 		}
-		c.backend, c.shared = "prefork", table
 	}
+	c.inProcess = c.inProcess || c.private()
 }
 
 func (c *counter) private() bool { return c.store == nil && c.shared == nil }
@@ -73,19 +78,20 @@ var (
 	startedNano = started.UnixNano()
 )
 
-// now is the wall clock where others count too. A private table takes the
-// monotonic clock, which is cheaper to read and never steps.
+// now is the wall clock where others count too. Otherwise it is the monotonic
+// clock, which is cheaper to read and never steps.
 func (c *counter) now() int64 {
-	if c.private() {
+	if c.inProcess {
 		return (startedNano + int64(time.Since(started))) / 1e6
 	}
 	return time.Now().UnixMilli()
 }
 
-// prepare hashes key, and fills in d's operation.
+// prepare hashes key, reads the clock, and fills in d's operation.
 func (l *Limiter) prepare(d *decision, kind storage.Kind, key []byte, limit Limit, cost int) {
-	window := int64((limit.Window + time.Millisecond - 1) / time.Millisecond)
-	d.op = storage.Op{Kind: kind, Sliding: l.sliding, Max: int64(max(limit.Max, 0)), Cost: int64(cost), Window: window}
+	window, op := int64((limit.Window+time.Millisecond-1)/time.Millisecond), &d.op
+	op.Kind, op.Sliding, op.Max, op.Cost = kind, l.sliding, int64(max(limit.Max, 0)), int64(cost)
+	op.Window, op.Now, op.Charged = window, l.counter.now(), 0
 	d.slot = l.counter.hasher.private(key, window)
 	if d.hash = (KeyHash{hi: d.slot}); !l.counter.private() {
 		d.hash = l.counter.hasher.shared(key, window, &d.scratch)
@@ -94,10 +100,10 @@ func (l *Limiter) prepare(d *decision, kind storage.Kind, key []byte, limit Limi
 
 // count applies d's operation.
 func (c *counter) count(ctx context.Context, d *decision) {
-	d.op.Now, d.err, d.took = c.now(), nil, 0
+	d.err, d.took = nil, 0
 	if !c.private() {
 		if d.err = c.ask(ctx, d); d.err == nil {
-			if c.policy == FailLocal {
+			if c.policy == FailLocal && !c.inProcess {
 				c.local.Remember(d.slot, &d.op, &d.res)
 			}
 			return

@@ -86,7 +86,7 @@ func (l *Limiter) forRequest(c *fiber.Ctx, kind storage.Kind) (Result, error) {
 	// The handler may since have changed what the key function reads.
 	if counted := x.find(l); counted != nil {
 		d := *counted
-		d.op.Kind, d.op.Cost = kind, 1
+		d.op.Kind, d.op.Cost, d.op.Now = kind, 1, l.counter.now()
 		res, err := l.apply(context.Background(), &d)
 		if kind == storage.Reset && err == nil {
 			// The headers show it, and there is nothing left to refund.
@@ -129,8 +129,8 @@ func (l *Limiter) apply(ctx context.Context, d *decision) (Result, error) {
 		return Result{}, d.err
 	}
 	if d.op.Kind == storage.Take && l.Observer != nil {
-		e := d.event()
-		e.Context = ctx
+		e := Decision{Context: ctx}
+		d.describe(&e)
 		l.Observer.OnDecision(e)
 	}
 	res := d.result()

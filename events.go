@@ -48,8 +48,9 @@ func (o Outcome) String() string {
 
 // Decision is one request's, or one TakeKey's, encounter with a limiter.
 type Decision struct {
-	Limiter string // its name
-	Backend string // "table", "prefork", "counter", or a driver's name such as "redis"
+	Time    time.Time // on the limiter's clock, to the millisecond
+	Limiter string    // its name
+	Backend string    // "table", "prefork", "counter", or a driver's name such as "redis"
 	Outcome Outcome
 	Result
 	Key KeyHash
@@ -107,7 +108,7 @@ func (list observerList) OnStorage(e StorageEvent) {
 	}
 }
 
-func (d *decision) event() Decision {
+func (d *decision) describe(e *Decision) {
 	l, outcome := d.limiter, Refused
 	switch {
 	case d.allowed():
@@ -117,25 +118,29 @@ func (d *decision) event() Decision {
 	case !d.judged():
 		outcome = Unavailable
 	}
-	return Decision{
-		Limiter: l.counter.name, Backend: l.counter.backend, Outcome: outcome,
-		Result: d.result(), Key: d.hash, StorageTime: d.took,
-	}
+	e.Time, e.Limiter, e.Backend, e.Outcome = time.UnixMilli(d.op.Now), l.counter.name, l.counter.backend, outcome
+	e.Result, e.Key, e.StorageTime = d.result(), d.hash, d.took
 }
 
-func (l *Limiter) observe(c *fiber.Ctx, e Decision) {
-	e.Client, e.Method, e.Path, e.Context = ClientIP(c), c.Method(), c.Path(), c.UserContext()
-	l.Observer.OnDecision(e)
+func (l *Limiter) observe(c *fiber.Ctx, d *decision) {
+	var e Decision
+	d.describe(&e)
+	l.report(c, &e)
 }
 
 func (l *Limiter) observeNoKey(c *fiber.Ctx, limit Limit) {
 	if l.Observer != nil {
 		n := max(limit.Max, 0)
-		l.observe(c, Decision{
-			Limiter: l.counter.name, Backend: l.counter.backend, Outcome: NoKey,
+		l.report(c, &Decision{
+			Time: time.UnixMilli(l.counter.now()), Limiter: l.counter.name, Backend: l.counter.backend, Outcome: NoKey,
 			Result: Result{Allowed: true, Limit: n, Remaining: n, Window: limit.Window},
 		})
 	}
+}
+
+func (l *Limiter) report(c *fiber.Ctx, e *Decision) {
+	e.Client, e.Method, e.Path, e.Context = ClientIP(c), c.Method(), c.Path(), c.UserContext()
+	l.Observer.OnDecision(*e)
 }
 
 // storeFailed reports err, if it is news, and returns it.

@@ -78,7 +78,7 @@ func TestDecisions(t *testing.T) {
 		equal(t, second.storageKinds(), "[0]")
 		refusal, wait := first.decisions[1], time.Minute-160*time.Millisecond
 		equal(t, refusal, limiter.Decision{
-			Limiter: "api", Backend: "storage", Outcome: limiter.Refused, Key: first.decisions[3].Key,
+			Time: time.UnixMilli(946684800160), Limiter: "api", Backend: "storage", Outcome: limiter.Refused, Key: first.decisions[3].Key,
 			Result: limiter.Result{Limit: 1, Window: time.Minute, Reset: wait, RetryAfter: wait},
 			Client: netip.MustParseAddr(client), Method: "POST", Path: "/b", Context: ctx, StorageTime: 80 * time.Millisecond,
 		})

@@ -17,6 +17,7 @@ type exchange struct {
 	depth     int
 	written   bool
 	buf       []byte
+	numbers   [4]number // limit, remaining, reset, wait
 }
 
 type exchangeKey struct{}

@@ -60,12 +60,12 @@ func (l *Limiter) refuse(c *fiber.Ctx, x *exchange, d *decision) error {
 	response := c.Response()
 	response.SetStatusCode(status)
 	x.writeHeaders(&response.Header)
-	x.buf = strconv.AppendInt(append(x.buf[:0], body...), seconds(d.retryAfter()), 10)
-	response.Header.SetCanonical(retryName, x.buf[len(body):])
+	wait := x.numbers[3].of(seconds(d.retryAfter()))
+	response.Header.SetCanonical(retryName, wait)
 	if l.LimitReached != nil && d.judged() {
 		return l.LimitReached(c)
 	}
-	x.buf = append(x.buf, '}')
+	x.buf = append(append(append(x.buf[:0], body...), wait...), '}')
 	response.Header.SetContentType(fiber.MIMEApplicationJSON)
 	response.SetBody(x.buf)
 	return nil
@@ -125,10 +125,24 @@ func (x *exchange) writeThree(h *fasthttp.ResponseHeader, set Headers, names *[3
 		}
 	}
 	if shown != nil {
-		for i, n := range [3]int64{shown.op.Max, shown.res.Remaining, seconds(shown.resetIn())} {
-			h.SetCanonical(names[i], strconv.AppendInt(x.buf[:0], n, 10))
-		}
+		remaining := x.numbers[1].of(shown.res.Remaining)
+		h.SetCanonical(names[0], x.numbers[0].of(shown.op.Max))
+		h.SetCanonical(names[1], remaining)
+		h.SetCanonical(names[2], x.numbers[2].of(seconds(shown.resetIn())))
 	}
+}
+
+// number remembers its digits: most of a response's numbers are the last one's.
+type number struct {
+	value  int64
+	digits []byte
+}
+
+func (n *number) of(value int64) []byte {
+	if value != n.value || n.digits == nil {
+		n.value, n.digits = value, strconv.AppendInt(n.digits[:0], value, 10)
+	}
+	return n.digits
 }
 
 // writeIETF gives each item the parameters of draft 11 (r, t) and of draft 12 (a, w).

@@ -101,7 +101,7 @@ func (l *Limiter) handle(c *fiber.Ctx) error {
 	l.prepare(d, storage.Take, key, limit, l.costOf(c))
 	l.counter.count(context.Background(), d)
 	if l.Observer != nil {
-		l.observe(c, d.event())
+		l.observe(c, d)
 	}
 
 	switch allowed := d.allowed(); {

@@ -39,9 +39,8 @@ func (c *counter) refund(d *decision) {
 	if d.op.Kind != storage.Take || d.op.Cost == 0 || !d.judged() {
 		return
 	}
-	d.op.Kind, d.op.Charged = storage.Refund, d.res.State.End
+	d.op.Kind, d.op.Charged, d.op.Now = storage.Refund, d.res.State.End, c.now()
 	if d.err != nil {
-		d.op.Now = c.now()
 		c.countLocally(d)
 	} else {
 		c.count(context.Background(), d)

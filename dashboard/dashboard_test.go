@@ -46,6 +46,16 @@ func TestAuthorization(t *testing.T) {
 	}
 }
 
+func TestObservingAllocatesNothing(t *testing.T) {
+	d := open(t)
+	for _, outcome := range []limiter.Outcome{limiter.Admitted, limiter.Refused} {
+		e := limiter.Decision{Limiter: "api", Outcome: outcome, Method: "GET", Path: "/"}
+		if allocs := testing.AllocsPerRun(1000, func() { d.OnDecision(e) }); allocs != 0 {
+			t.Errorf("%v: %v allocations", outcome, allocs)
+		}
+	}
+}
+
 func TestTraffic(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		d := open(t)

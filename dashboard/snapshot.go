@@ -79,7 +79,6 @@ func (out *snapshot) addLimiter(name string, s *limiterStats, now int64) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.advance(now)
-	s.described.Store(false)
 	row := limiterRow{Name: name, Backend: s.backend, Health: "ok", Limit: s.limit.Max, WindowMS: s.limit.Window.Milliseconds()}
 	if failed := s.failedAt.Load(); s.down.Load() {
 		row.Health = "down"

@@ -18,18 +18,18 @@ const (
 )
 
 // limiterStats is one limiter's traffic. Requests add to a stripe that their
-// core seldom shares, and the first of each step moves the stripes into history.
+// core seldom shares, and the first of each second moves the stripes into history.
 type limiterStats struct {
 	stripes [stripes]struct {
 		counts [outcomes]atomic.Int64
 		_      [128 - 8*outcomes]byte
 	}
-	step      atomic.Int64 // that the stripes belong to
-	described atomic.Bool  // backend and limit are fresh
-	down      atomic.Bool
-	failedAt  atomic.Int64 // 1 + the step of the last failed call
+	second   atomic.Int64 // of the last request, which spares most of them the clock
+	down     atomic.Bool
+	failedAt atomic.Int64 // 1 + the step of the last failed call
 
 	mu      sync.Mutex
+	step    int64 // that the stripes belong to
 	history [steps][outcomes]int64
 	backend string
 	limit   limiter.Limit // of a recent request
@@ -46,11 +46,11 @@ func (d *Dashboard) now() int64 { return int64(time.Since(d.started) / step) }
 // OnDecision implements limiter.Observer.
 func (d *Dashboard) OnDecision(e limiter.Decision) {
 	if s := d.statsFor(e.Limiter); s != nil {
-		if now := d.now(); s.step.Load() < now || !s.described.Load() {
+		if second := e.Time.Unix(); s.second.Load() != second {
 			s.mu.Lock()
-			s.advance(now)
+			s.advance(d.now())
 			s.backend, s.limit = e.Backend, limiter.Limit{Max: e.Limit, Window: e.Window}
-			s.described.Store(true)
+			s.second.Store(second)
 			s.mu.Unlock()
 		}
 		stripe := stripeOfCPU.Get()
@@ -82,17 +82,17 @@ func (d *Dashboard) statsFor(name string) *limiterStats {
 	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	known = maps.Clone(*d.byName.Load())
-	if known[name] == nil && len(known) < maxLimiters {
-		known[name] = new(limiterStats)
-		d.byName.Store(&known)
+	grown := maps.Clone(*d.byName.Load())
+	if grown[name] == nil && len(grown) < maxLimiters {
+		grown[name] = new(limiterStats)
+		d.byName.Store(&grown)
 	}
-	return known[name]
+	return grown[name]
 }
 
 // advance moves the stripes into history, and starts the step now.
 func (s *limiterStats) advance(now int64) {
-	last := s.step.Load()
+	last := s.step
 	for i := range s.stripes {
 		for outcome := range outcomes {
 			s.history[last%steps][outcome] += s.stripes[i].counts[outcome].Swap(0)
@@ -101,5 +101,5 @@ func (s *limiterStats) advance(now int64) {
 	for next := last + 1; next <= min(now, last+steps); next++ {
 		s.history[next%steps] = [outcomes]int64{}
 	}
-	s.step.Store(max(now, last))
+	s.step = max(now, last)
 }

@@ -1,68 +1,75 @@
 -- Makes the change of state that Apply in window.go makes, for each of KEYS.
--- ARGV[1] is the caller's clock, then an operation for each key. The reply is
--- the clock correction, then what each operation found. The caller works out
--- the answers from that, so only what changes a count is written twice.
+-- ARGV[1] is the caller's clock and its correction, then the operations, each
+-- for a run of keys. The reply is the correction, then what each operation
+-- found. The caller works out the answers from that.
 local TAKE, REFUND, RESET, MAX_COUNT, MAX_LAG = 0, 1, 3, 2^53 - 1, 10000
-local call, pack, unpackAt, format, floor = redis.call, struct.pack, struct.unpack, string.format, math.floor
 local NONE, FOREIGN = '\1\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0', '?????????????????????????'
-local keys, ops = KEYS, ARGV[1]
-local sent, at = unpackAt('<d', ops)
+local call, pack, read, keys, ops = redis.call, struct.pack, struct.unpack, KEYS, ARGV[1]
+local sent, skew, at = read('<dd', ops)
 
--- An instance whose clock is over a second out counts on Redis's clock.
--- Some services refuse TIME.
-local time, skew = redis.pcall('TIME'), 0
-if time[1] then
-  skew = time[1] * 1000 + floor(time[2] / 1000) - sent
+-- An instance whose clock is over a second out counts on Redis's clock. It asks
+-- now and then, and some services refuse TIME.
+if sent > 0 then
+  local time = redis.pcall('TIME')
+  skew = time[1] and time[1] * 1000 + math.floor(time[2] / 1000) - sent or 0
   if skew >= -1000 and skew <= 1000 then skew = 0 end
 end
 
 local found, written = call('MGET', unpack(keys)), {}
+local run, kind, sliding, recurs, times, limit, cost, window, now, charged, life = 0
 for i = 1, #keys do
-  local key, kind, sliding, times, limit, cost, window, now, charged = keys[i]
-  kind, sliding, times, limit, cost, window, now, charged, at = unpackAt('<BBdddddd', ops, at)
-  now = now + skew
+  if run == 0 then
+    run, kind, sliding, recurs, times, limit, cost, window, now, charged, at = read('<BBBBdddddd', ops, at)
+    now, life = now + skew, window * sliding
+  end
+  run = run - 1
 
+  local key = keys[i]
   local value, version, ends, count, previous = written[key] or found[i] or NONE
   if kind == RESET then
     call('DEL', key)
     value, written[key] = NONE, NONE
   end
-  if #value == 25 then version, ends, count, previous = unpackAt('>BI8I8I8', value) end
+  if #value == 25 then version, ends, count, previous = read('>BI8I8I8', value) end
 
-  local changed, life = false, window * sliding
+  local stored, changed = ends, false
   if version ~= 1 or ends > MAX_COUNT or count > MAX_COUNT or previous > MAX_COUNT then
     value, ends = FOREIGN, now + window
   else
-    if ends - now > window + MAX_LAG then
-      ends, changed = now + window, true
-    elseif now >= ends then
+    if now >= ends then
       if count > 0 and now < ends + life then
         ends, count, previous = ends + window, 0, count
       else
         ends, count, previous = now + window, 0, 0
       end
+    elseif ends - now > window + MAX_LAG then
+      ends, changed = now + window, true
     end
-    if kind == TAKE and cost > 0 then
+    local amount = times * cost
+    if kind == TAKE then
       local room = limit - count
       if previous > 0 then room = room - math.ceil(previous * math.min(ends - now, window) / window) end
-      if times * cost > room then times = floor(room / cost) end
-      if times > 0 then count, changed = count + times * cost, true end
+      if amount > room and cost > 0 then amount = math.floor(room / cost) * cost end
+      if amount > 0 then count, changed = count + amount, true end
     elseif kind == REFUND and charged == ends and count > 0 then
-      count, changed = math.max(count - times * cost, 0), true
+      count, changed = math.max(count - amount, 0), true
     elseif kind == REFUND and charged == ends - window and previous > 0 then
-      previous, changed = math.max(previous - times * cost, 0), true
+      previous, changed = math.max(previous - amount, 0), true
     end
   end
   found[i] = value
 
   -- The TTL only cleans up, a second late for the clocks left uncorrected.
-  local ttl = format('%d', ends + life - now + 1000)
   if changed then
     value = pack('>BI8I8I8', 1, ends, count, previous)
-    written[key] = value
-    call('SET', key, value, 'PX', ttl)
+    if recurs == 1 then written[key] = value end
+    if ends == stored then
+      call('SETRANGE', key, '0', value) -- keeps the TTL, and is quicker than SET
+    else
+      call('SET', key, value, 'PX', string.format('%d', ends + life - now + 1000))
+    end
   elseif value ~= NONE and call('PTTL', key) == -1 then
-    call('PEXPIRE', key, ttl)
+    call('PEXPIRE', key, string.format('%d', ends + life - now + 1000))
   end
 end
 return pack('<d', skew) .. table.concat(found)

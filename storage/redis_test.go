@@ -28,7 +28,7 @@ func redisCounter(t *testing.T, addr string) Counter {
 // A batch, merged and split into calls, answers as its operations would one by one.
 func TestBatchEqualsOneByOne(t *testing.T) {
 	server := testserver.StartRedis(t)
-	script, r, states := newScript(server.Client), rand.New(rand.NewPCG(1, 1)), map[string]State{}
+	script, r, states := &script{now: time.Now}, rand.New(rand.NewPCG(1, 1)), map[string]State{}
 	op, merged := takeOp(), 0
 	for range 20 {
 		type request struct {
@@ -53,7 +53,7 @@ func TestBatchEqualsOneByOne(t *testing.T) {
 			}
 		}
 		merged += len(requests) - len(b.entries)
-		script.run(context.Background(), b.entries)
+		script.run(context.Background(), server.Client, b.entries)
 		for i, req := range requests {
 			if got, err := b.entries[req.index].result(req.ahead); err != nil || got != req.want {
 				t.Fatalf("request %d, %+v: got %+v, %v; want %+v", i, b.entries[req.index], got, err, req.want)
@@ -94,11 +94,11 @@ func TestLostReplyIsChargedOnce(t *testing.T) {
 	wantRemaining(t, counter, "key", takeOp(), 7)
 
 	// The same in a pipeline.
-	script := counter.(*batcher).script
+	script := &counter.(*batcher).script
 	script.oneKey.Store(true)
 	proxy.LoseReply.Store(true)
 	entries := []entry{{key: "key", op: takeOp(), times: 1}, {key: "other", op: takeOp(), times: 1}}
-	if script.run(context.Background(), entries); entries[0].err == nil || entries[1].err == nil {
+	if script.run(context.Background(), counter.(*batcher).client, entries); entries[0].err == nil || entries[1].err == nil {
 		t.Fatalf("no error for a lost reply: %+v", entries)
 	}
 	wantRemaining(t, counter, "key", takeOp(), 5)
@@ -152,11 +152,10 @@ func TestForeignValueInRedis(t *testing.T) {
 func TestSkewedClocksShareOneWindow(t *testing.T) {
 	server := testserver.StartRedis(t)
 	for i, skew := range []time.Duration{0, time.Hour, -time.Hour, 90 * time.Second, 0} {
-		s := newScript(server.Client)
-		s.now = func() time.Time { return time.Now().Add(skew) }
+		s := &script{now: func() time.Time { return time.Now().Add(skew) }}
 		entries := []entry{{key: "key", op: takeOp(), times: 1}}
 		entries[0].op.Now += skew.Milliseconds()
-		s.run(context.Background(), entries)
+		s.run(context.Background(), server.Client, entries)
 		if res, err := entries[0].result(0); err != nil || res.Remaining != int64(9-i) || res.ResetIn < 50_000 {
 			t.Fatalf("skew %v: %+v, %v", skew, res, err)
 		}

@@ -13,7 +13,8 @@ import (
 	"github.com/redis/go-redis/v9"
 )
 
-// keysPerCall keeps one script call to a fraction of a millisecond.
+// keysPerCall keeps one script call to a fraction of a millisecond, and a run of
+// keys to what a byte can count.
 const keysPerCall = 128
 
 var (
@@ -26,23 +27,18 @@ var (
 
 // script runs redis.lua.
 type script struct {
-	client redis.UniversalClient
 	now    func() time.Time
 	oneKey atomic.Bool // the keys of a call might lie on different servers
 	loaded atomic.Bool
-}
 
-func newScript(client redis.UniversalClient) *script {
-	s := &script{client: client, now: time.Now}
-	_, plain := client.(*redis.Client)
-	s.oneKey.Store(!plain)
-	return s
+	skew, skewAt atomic.Int64 // what to add to our clock, and when we learnt it
 }
 
 // call is one run of the script.
 type call struct {
 	*redis.StringCmd
 	entries []entry
+	askedAt int64 // our clock, if the call asks for the time
 }
 
 // NoRetry stops go-redis from resending a call whose reply was lost, which
@@ -50,19 +46,18 @@ type call struct {
 func (*call) NoRetry() bool { return true }
 
 // run fills in what each entry found, or its error.
-func (s *script) run(ctx context.Context, entries []entry) {
+func (s *script) run(ctx context.Context, client redis.UniversalClient, entries []entry) {
 	// Redis answers NOSCRIPT and CROSSSLOT before it runs anything, so those
 	// calls, and no others, can be sent again.
 	calls := s.plan(ctx, nil, entries)
 	for attempt := 0; len(calls) > 0; attempt++ {
-		s.send(ctx, calls)
+		send(ctx, client, calls)
 		var again []*call
 		for _, c := range calls {
 			err := c.Err()
 			switch {
 			case err == nil:
-				s.loaded.Store(true)
-				c.read()
+				s.read(c)
 				continue
 			case attempt < 2 && redis.HasErrorPrefix(err, "NOSCRIPT"):
 				s.loaded.Store(false)
@@ -70,7 +65,7 @@ func (s *script) run(ctx context.Context, entries []entry) {
 				s.oneKey.Store(true)
 			default:
 				c.fail(err)
-				if cluster, ok := s.client.(*redis.ClusterClient); ok {
+				if cluster, ok := client.(*redis.ClusterClient); ok {
 					cluster.ReloadState(ctx) // a replica may have taken over
 				}
 				continue
@@ -91,22 +86,35 @@ func (s *script) plan(ctx context.Context, calls []*call, entries []entry) []*ca
 	if s.loaded.Load() {
 		command, body = "evalsha", scriptHash
 	}
+	// Asking Redis the time once a second is enough, since a step of our own
+	// clock also ends that second.
 	now := s.now().UnixMilli()
+	if uint64(now-s.skewAt.Load()) < 1000 {
+		now = 0
+	}
 	for part := range slices.Chunk(entries, size) {
 		args := append(make([]any, 0, len(part)+4), command, body, len(part))
-		ops := appendNumbers(make([]byte, 0, 8+50*len(part)), now)
+		ops, run := appendNumbers(make([]byte, 0, 128), now, s.skew.Load()), 0
 		for i := range part {
 			e := &part[i]
 			args = append(args, e.key)
-			ops = append(ops, byte(e.op.Kind), 0)
-			if e.op.Sliding {
-				ops[len(ops)-1] = 1
+			if last := &part[max(i-1, 0)]; i == 0 || e.op != last.op || e.times != last.times || e.recurs != last.recurs {
+				run = len(ops)
+				ops = append(ops, 0, byte(e.op.Kind), flag(e.op.Sliding), flag(e.recurs))
+				ops = appendNumbers(ops, e.times, min(e.op.Max, maxCount), e.op.Cost, e.op.Window, e.op.Now, e.op.Charged)
 			}
-			ops = appendNumbers(ops, e.times, min(e.op.Max, maxCount), e.op.Cost, e.op.Window, e.op.Now, e.op.Charged)
+			ops[run]++
 		}
-		calls = append(calls, &call{redis.NewStringCmd(ctx, append(args, ops)...), part})
+		calls = append(calls, &call{redis.NewStringCmd(ctx, append(args, ops)...), part, now})
 	}
 	return calls
+}
+
+func flag(set bool) byte {
+	if set {
+		return 1
+	}
+	return 0
 }
 
 func appendNumbers(b []byte, numbers ...int64) []byte {
@@ -117,12 +125,12 @@ func appendNumbers(b []byte, numbers ...int64) []byte {
 }
 
 // send leaves each call's outcome in the call.
-func (s *script) send(ctx context.Context, calls []*call) {
+func send(ctx context.Context, client redis.UniversalClient, calls []*call) {
 	err := unpanic(func() error {
 		if len(calls) == 1 {
-			return s.client.Process(ctx, calls[0])
+			return client.Process(ctx, calls[0])
 		}
-		pipe := s.client.Pipeline()
+		pipe := client.Pipeline()
 		for _, c := range calls {
 			_ = pipe.Process(ctx, c) // only queues it
 		}
@@ -136,13 +144,17 @@ func (s *script) send(ctx context.Context, calls []*call) {
 	}
 }
 
-func (c *call) read() {
+func (s *script) read(c *call) {
 	reply, _ := c.Bytes()
 	if len(reply) != 8+valueSize*len(c.entries) {
 		c.fail(errReply)
 		return
 	}
 	skew := int64(math.Float64frombits(binary.LittleEndian.Uint64(reply)))
+	if s.loaded.Store(true); c.askedAt != 0 {
+		s.skew.Store(skew)
+		s.skewAt.Store(c.askedAt)
+	}
 	for i := range c.entries {
 		e := &c.entries[i]
 		e.op.Now += skew

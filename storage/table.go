@@ -71,9 +71,7 @@ func (t *Table) Count(hash uint64, op *Op, res *Result) error {
 	}
 	sh := &t.shards[i].shard
 	at, old := sh.load(hash, op)
-	var next State
-	next, *res = Apply(old, *op)
-	t.store(sh, at, hash, next, op, res)
+	t.store(sh, at, hash, old.apply(op, res), op, res)
 	t.unlock(i)
 	return nil
 }

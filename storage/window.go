@@ -16,14 +16,20 @@ const (
 // op's Result. A State that comes back unchanged need not be stored.
 //
 // redis.lua makes the same change of State, and storagetest holds the two together.
-func Apply(s State, op Op) (State, Result) {
+func Apply(s State, op Op) (next State, res Result) {
+	next = s.apply(&op, &res)
+	return next, res
+}
+
+// apply spares the table the copying of Op and Result.
+func (s State) apply(op *Op, res *Result) State {
 	if op.Kind == Reset {
 		s = State{}
 	}
 	if s.End-op.Now > op.Window+maxLag {
 		s.End = op.Now + op.Window
 	}
-	now := s.at(&op)
+	now := s.at(op)
 	if op.Kind == Refund {
 		switch {
 		case op.Charged == now.End && now.Count > 0:
@@ -41,13 +47,14 @@ func Apply(s State, op Op) (State, Result) {
 	allowed := limit > 0 && op.Cost <= max(limit-used, 0)
 	var retry int64
 	if !allowed {
-		retry = now.retryIn(&op, limit, left)
+		retry = now.retryIn(op, limit, left)
 	} else if op.Kind == Take && op.Cost > 0 {
 		now.Count += op.Cost
 		used += op.Cost
 		s = now
 	}
-	return s, Result{Allowed: allowed, Remaining: max(op.Max-used, 0), ResetIn: left, RetryIn: retry, State: now}
+	res.Allowed, res.Remaining, res.ResetIn, res.RetryIn, res.State = allowed, max(op.Max-used, 0), left, retry, now
+	return s
 }
 
 // Expires returns the time from which s no longer matters and may be deleted.
