@@ -1,0 +1,193 @@
+package main
+
+import (
+	"cmp"
+	"encoding/binary"
+	"fmt"
+	"math/rand/v2"
+	"net"
+	"runtime"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/gofiber/fiber/v2"
+	fiber3 "github.com/gofiber/fiber/v3"
+	"github.com/valyala/fasthttp"
+)
+
+// load is the traffic that every contender in a row gets.
+type load struct {
+	callers, keys int
+	refused       bool
+	ipv6          bool
+	headers       string        // further lines of the request
+	round         time.Duration // default: 40 ms
+}
+
+// caller sends requests from the address that a key's number gives.
+type caller struct {
+	ctx  fasthttp.RequestCtx
+	addr net.TCPAddr
+	at   int // where the number goes in the address
+}
+
+func (l load) newCaller() *caller {
+	c := &caller{addr: net.TCPAddr{IP: net.IP{11, 0, 0, 0}}}
+	if l.ipv6 {
+		c.addr.IP, c.at = net.ParseIP("2001:db8::1"), 4
+	}
+	c.ctx.Init2(nil, nil, false) // keeps its buffers, as in a server
+	c.ctx.SetRemoteAddr(&c.addr)
+	check(c.ctx.Request.Read(reader("GET /api/1234 HTTP/1.1\r\nHost: example.test\r\nUser-Agent: bench\r\nAccept: */*\r\n" + l.headers + "\r\n")))
+	return c
+}
+
+func (c *caller) send(handler fasthttp.RequestHandler, key uint32) int {
+	binary.BigEndian.PutUint32(c.addr.IP[c.at:], 11<<24+key)
+	c.ctx.Response.Reset()
+	c.ctx.ResetUserValues()
+	handler(&c.ctx)
+	return c.ctx.Response.StatusCode()
+}
+
+// fill sends one request for each key.
+func (l load) fill(c contender) {
+	var wg sync.WaitGroup
+	for i := range l.callers {
+		wg.Go(func() {
+			caller := l.newCaller()
+			for key := i; key < l.keys; key += l.callers {
+				caller.send(c.handler, uint32(key))
+			}
+		})
+	}
+	wg.Wait()
+}
+
+// sample returns the wall time and allocations for each request of one round.
+func (l load) sample(c contender, callers []*caller, want int) (ns, allocs float64) {
+	var stop atomic.Bool
+	var sent atomic.Int64
+	var wg sync.WaitGroup
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	start := time.Now()
+	length := cmp.Or(l.round, 40*time.Millisecond)
+	for _, caller := range callers {
+		wg.Go(func() {
+			n := 0
+			for ; !stop.Load(); n++ {
+				if got := caller.send(c.handler, rand.Uint32N(uint32(l.keys))); got != want {
+					host.Fatalf("%s answered %d, not %d: %s", c.name, got, want, caller.ctx.Response.Body())
+				}
+				// A timer would wait for a core; callers that block look every time.
+				if (n%64 == 0 || l.round != 0) && time.Since(start) > length {
+					stop.Store(true)
+				}
+			}
+			sent.Add(int64(n))
+		})
+	}
+	wg.Wait()
+	elapsed := time.Since(start)
+	runtime.ReadMemStats(&after)
+	return float64(elapsed) / float64(sent.Load()), float64(after.Mallocs-before.Mallocs) / float64(sent.Load())
+}
+
+// figure is one contender's result. Less is better.
+type figure struct {
+	Name   string
+	Value  float64
+	Unit   string
+	Allocs float64
+}
+
+// compare returns the time that each contender adds over a middleware that only
+// calls Next: the median, over interleaved rounds, of that round's difference.
+func (l load) compare(contenders ...contender) []figure {
+	l.callers, l.keys = max(l.callers, 1), max(l.keys, 1)
+	contenders = only(contenders)
+	all := append([]contender{onV2("", fiber.Config{}, next), onV3("", func(c fiber3.Ctx) error { return c.Next() })}, contenders...)
+	callers := make([]*caller, l.callers)
+	for i := range callers {
+		callers[i] = l.newCaller()
+	}
+	for _, c := range contenders {
+		l.fill(c)
+	}
+	times, allocs := make([][]float64, len(all)), make([][]float64, len(all))
+	defer profile()()
+	for round := range *rounds {
+		for _, i := range rand.Perm(len(all)) {
+			want, load := fiber.StatusOK, l
+			if i < 2 {
+				load.round = 0
+			} else if l.refused {
+				want = fiber.StatusTooManyRequests
+			}
+			ns, n := load.sample(all[i], callers, want)
+			times[i], allocs[i] = append(times[i], ns), append(allocs[i], n)
+		}
+		for i, c := range contenders {
+			times[i+2][round] -= times[map[bool]int{false: 0, true: 1}[c.v3]][round]
+		}
+	}
+	var figures []figure
+	for i, c := range contenders {
+		figures = append(figures, figure{c.name, median(times[i+2]), "ns", median(allocs[i+2])})
+	}
+	return figures
+}
+
+func median(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }
+
+func liveHeap() float64 {
+	runtime.GC()
+	runtime.GC()
+	var stats runtime.MemStats
+	runtime.ReadMemStats(&stats)
+	return float64(stats.HeapAlloc)
+}
+
+func heapPerKey(keys int, contenders ...contender) (figures []figure) {
+	for _, c := range contenders {
+		before := liveHeap()
+		load{callers: 1, keys: keys}.fill(c)
+		figures = append(figures, figure{Name: c.name, Value: (liveHeap() - before) / float64(keys), Unit: "B"})
+	}
+	runtime.KeepAlive(contenders)
+	return figures
+}
+
+// slowestWhileGrowing is the median, over fresh limiters, of the slowest request.
+func slowestWhileGrowing(keys int, fresh func() contender) figure {
+	f := figure{Unit: "ns"}
+	var worst []float64
+	for range 3 {
+		c, caller, slowest := fresh(), load{}.newCaller(), time.Duration(0)
+		for key := range uint32(keys) {
+			start := time.Now()
+			caller.send(c.handler, key)
+			slowest = max(slowest, time.Since(start))
+		}
+		f.Name, worst = c.name, append(worst, float64(slowest))
+	}
+	f.Value = median(worst)
+	return f
+}
+
+func (f figure) String() string {
+	switch {
+	case f.Unit != "ns":
+		return fmt.Sprintf("%.0f %s", f.Value, f.Unit)
+	case f.Value >= 1e6:
+		return fmt.Sprintf("%.1f ms", f.Value/1e6)
+	case f.Value >= 1e5:
+		return fmt.Sprintf("%.0f µs", f.Value/1e3)
+	case f.Value >= 1e3:
+		return fmt.Sprintf("%.1f µs", f.Value/1e3)
+	}
+	return fmt.Sprintf("%.0f ns", f.Value)
+}

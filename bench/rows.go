@@ -1,0 +1,172 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"runtime"
+	"slices"
+	"time"
+
+	"github.com/gofiber/fiber/v2"
+	fiber2limiter "github.com/gofiber/fiber/v2/middleware/limiter"
+	fiber3 "github.com/gofiber/fiber/v3"
+	"github.com/gofiber/storage/memory/v2"
+	fiberredis "github.com/gofiber/storage/redis/v3"
+	"github.com/redis/go-redis/v9"
+
+	"github.com/limiter/limiter"
+	"github.com/limiter/limiter/dashboard"
+	"github.com/limiter/limiter/internal/testserver"
+)
+
+const us = "limiter"
+
+// row is one kind of work. Its first figure is ours.
+type row struct {
+	name   string
+	target float64 // ratio to the best peer, if it has one
+	run    func() []figure
+}
+
+type config = limiter.Config
+
+var (
+	allCores  = load{callers: runtime.GOMAXPROCS(0), keys: 100_000}
+	manyRedis = load{callers: 128, keys: 10_000, round: 150 * time.Millisecond}
+)
+
+var rows = append([]row{
+	{"In-process, one key", 2, inProcess(load{}, plenty)},
+	{"In-process, 100,000 keys", 3, inProcess(load{keys: 100_000}, plenty)},
+	{"The same on all cores", 4, inProcess(allCores, plenty)},
+	{"In-process refusal", 1, inProcess(load{refused: true}, 1)},
+	{"Heap per key at a million keys", 140.0 / 64, func() []figure { return heapPerKey(1e6, withOurs(config{}, memoryPeers(plenty))...) }},
+	{"On gofiber/storage/memory", 1, onDriver(func() fiber3.Storage { return memory.New() })},
+	{"Redis, one caller", 0.95, onRedis(load{keys: 100, round: 60 * time.Millisecond}, plenty, 0)},
+	{"Redis, 128 callers, 10,000 keys", 4, onRedis(manyRedis, plenty, 0)},
+	{"Redis, 128 callers, one key", 10, onRedis(load{callers: 128, round: manyRedis.round}, plenty, 0)},
+	{"Redis, a refused client floods", 20, onRedis(load{callers: 128, round: manyRedis.round, refused: true}, 1, 0)},
+	{"Prefork table, against Fiber's on Redis", 50, prefork},
+
+	{"IPv6, 100,000 keys", 0, inProcess(load{keys: 100_000, ipv6: true}, plenty)},
+	{"Forwarded chain of 3", 0, forwarded(3)},
+	{"Forwarded chain of 100", 0, forwarded(100)},
+	{"1 path pattern", 0, alone(config{Include: patterns(1)}, load{})},
+	{"200 path patterns", 0, alone(config{Include: patterns(200)}, load{})},
+	{"Sliding window", 0, besideFiber(1, config{LimiterMiddleware: limiter.SlidingWindow{}}, fiber2limiter.Config{LimiterMiddleware: fiber2limiter.SlidingWindow{}})},
+	{"Every request refunded", 0, besideFiber(1, config{SkipSuccessfulRequests: true}, fiber2limiter.Config{SkipSuccessfulRequests: true})},
+	{"Three stacked limiters", 0, besideFiber(3, config{}, fiber2limiter.Config{})},
+	{"IETF headers", 0, alone(config{Headers: limiter.IETFHeaders}, load{})},
+	{"Dashboard's share, on all cores", 0, observing},
+	{"Full table, evicting", 0, alone(config{MaxKeys: 100_000}, load{keys: 4e6})},
+	{"Ten million keys", 0, alone(config{MaxKeys: 1e7}, load{keys: 1e7})},
+	{"Slowest request on the way to a million keys", 0, growing},
+	{"`Secret`, on gofiber/storage/memory", 0, func() []figure {
+		return alone(config{Storage: memory.New(), Secret: []byte("secret")}, load{})()
+	}},
+	{"Another driver that answers at once", 0, onDriver(func() fiber3.Storage { return struct{ *memory.Storage }{memory.New()} })},
+	{"Redis Cluster, 128 callers", 0, onCluster},
+	{"Redis 1 ms away, 128 callers", 0, onRedis(load{callers: 128, keys: 1000, round: manyRedis.round}, plenty, time.Millisecond)},
+	{"Redis 20 ms away, 128 callers", 0, onRedis(load{callers: 128, keys: 1000, round: 400 * time.Millisecond}, plenty, 20*time.Millisecond)},
+}, keyRows()...)
+
+func withOurs(cfg config, peers []contender) []contender {
+	return append([]contender{onV2(us, fiber.Config{}, ours(cfg))}, peers...)
+}
+
+func inProcess(l load, limit int) func() []figure {
+	return func() []figure { return l.compare(withOurs(config{Max: limit}, memoryPeers(limit))...) }
+}
+
+func alone(cfg config, l load) func() []figure {
+	return func() []figure { return l.compare(withOurs(cfg, nil)...) }
+}
+
+func onDriver(open func() fiber3.Storage) func() []figure {
+	return func() []figure { return load{}.compare(withOurs(config{Storage: open()}, bothFibers(plenty, open))...) }
+}
+
+func besideFiber(stacked int, cfg config, theirs fiber2limiter.Config) func() []figure {
+	return func() []figure {
+		var a, b []fiber.Handler
+		for range stacked {
+			a, b = append(a, ours(cfg)), append(b, fiberV2(theirs))
+		}
+		return load{}.compare(onV2(us, fiber.Config{}, a...), onV2("Fiber v2", fiber.Config{}, b...))
+	}
+}
+
+// forwarded has a chain that must be read to its start. No peer does that work.
+func forwarded(hops int) func() []figure {
+	chain := "X-Forwarded-For: 203.0.113.5"
+	for i := 1; i < hops; i++ {
+		chain += fmt.Sprint(", 11.0.1.", i)
+	}
+	app := fiber.Config{ProxyHeader: "X-Forwarded-For", EnableTrustedProxyCheck: true, TrustedProxies: []string{"11.0.0.0/8"}}
+	return func() []figure { return load{headers: chain + "\r\n"}.compare(onV2(us, app, ours(config{}))) }
+}
+
+func patterns(n int) []string {
+	all := []string{"/api/*"}
+	for i := 1; i < n; i++ {
+		all = append(all, fmt.Sprintf([]string{"/area%d/items", "/v%d/api/*"}[i%2], i))
+	}
+	return all
+}
+
+func observing() []figure {
+	board := must(dashboard.New(func(*fiber.Ctx) bool { return false }))
+	f := allCores.compare(withOurs(config{Observer: board}, withOurs(config{}, nil))...)
+	if len(f) == 1 { // being profiled
+		return f
+	}
+	// In the time of one request, not of the wall clock that the cores share.
+	f[0].Value = (f[0].Value - f[1].Value) * float64(allCores.callers)
+	return f[:1]
+}
+
+func growing() []figure {
+	return []figure{
+		slowestWhileGrowing(1e6, func() contender { return withOurs(config{}, nil)[0] }),
+		slowestWhileGrowing(1e6, func() contender { return memoryPeers(plenty)[2] }),
+		slowestWhileGrowing(1e6, func() contender { return memoryPeers(plenty)[3] }),
+		slowestWhileGrowing(1e6, func() contender { return memoryPeers(plenty)[0] }),
+	}
+}
+
+// fibersOnRedis keeps the two apart, since both store under the bare address.
+func fibersOnRedis(limit int, addr string) []contender {
+	db := 0
+	return bothFibers(limit, func() fiber3.Storage {
+		db++
+		return fiberredis.NewFromConnection(redis.NewClient(&redis.Options{Addr: addr, DB: db}))
+	})
+}
+
+func onRedis(l load, limit int, delay time.Duration) func() []figure {
+	return func() []figure {
+		addr := testserver.StartRedis(host).Addr
+		peers := fibersOnRedis(limit, addr)
+		if delay > 0 {
+			// Fiber's hold one lock over two round trips: a round of theirs would take seconds.
+			addr, peers = testserver.StartProxy(host, addr, delay).Addr, nil
+		}
+		connect := func() redis.UniversalClient { return redis.NewClient(&redis.Options{Addr: addr}) }
+		peers = slices.Concat(peers, scriptPeers(limit, connect), []contender{rueidisScript(limit, addr)})
+		return l.compare(withOurs(config{Max: limit, Storage: fiberredis.NewFromConnection(connect())}, peers)...)
+	}
+}
+
+func onCluster() []figure {
+	_, addrs := testserver.StartCluster(host, 3)
+	connect := func() redis.UniversalClient { return redis.NewClusterClient(&redis.ClusterOptions{Addrs: addrs}) }
+	peers := append(scriptPeers(plenty, connect), rueidisScript(plenty, addrs...))
+	return manyRedis.compare(withOurs(config{Storage: fiberredis.NewFromConnection(connect())}, peers)...)
+}
+
+// prefork makes this process a child, with its shared mapping and locks.
+func prefork() []figure {
+	check(os.Setenv("FIBER_PREFORK_CHILD", "1"))
+	peers := fibersOnRedis(plenty, testserver.StartRedis(host).Addr)
+	return load{keys: 1000}.compare(withOurs(config{}, peers)...)
+}
