@@ -1,0 +1,30 @@
+// Command prefork is a Prefork app whose answers name the child that gave them.
+package main
+
+import (
+	"fmt"
+	"log"
+	"os"
+
+	"github.com/gofiber/fiber/v2"
+
+	"github.com/limiter/limiter"
+)
+
+func main() {
+	pid := func(c *fiber.Ctx) error { return c.SendString(fmt.Sprint(os.Getpid())) }
+	limit := func(name string) fiber.Handler {
+		return limiter.New(limiter.Config{Name: name, Max: 100, Window: "1h", LimitReached: pid})
+	}
+	wrap := func(h fiber.Handler) fiber.Handler { return func(c *fiber.Ctx) error { return h(c) } }
+
+	app := fiber.New(fiber.Config{Prefork: true, DisableStartupMessage: true})
+	app.Get("/pid", pid)
+	app.Get("/unnamed1", limit(""), pid)
+	app.Get("/unnamed2", limit(""), pid)
+	app.Get("/named1", limit("twin"), pid)
+	app.Get("/named2", limit("twin"), pid)
+	app.Get("/wrapped1", wrap(limit("")), pid)
+	app.Get("/wrapped2", wrap(limit("")), pid)
+	log.Fatal(app.Listen(os.Getenv("ADDR")))
+}
