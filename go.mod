@@ -6,6 +6,7 @@ require (
 	github.com/gofiber/fiber/v2 v2.52.16
 	github.com/gofiber/storage/memory/v2 v2.1.2
 	github.com/gofiber/storage/redis/v3 v3.4.3
+	github.com/golang-jwt/jwt/v5 v5.4.0
 	github.com/redis/go-redis/v9 v9.19.0
 	github.com/valyala/fasthttp v1.51.0
 	golang.org/x/sys v0.40.0

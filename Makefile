@@ -1,0 +1,69 @@
+SHELL := bash
+.SHELLFLAGS := -eu -o pipefail -c
+export PATH := $(PATH):/usr/sbin
+
+MODULES := . otel e2e bench
+LINT_VERSION := v2.16.0
+LINT := $(CURDIR)/.tools/$(LINT_VERSION)/golangci-lint
+# go.mod has the oldest versions that work.
+NEWEST := github.com/valyala/fasthttp@v1.78.0 github.com/redis/go-redis/v9@v9.24.0
+FUZZTIME := 1m
+
+# Prints each package's result, and all of the output if it fails. A skip is a failure.
+define go_test
+go test -count=1 -v $(1) 2>&1 | awk ' \
+	!/^ *(=== |--- PASS)/ { held = held $$0 "\n" } \
+	/^ *--- SKIP/ { skipped = bad = 1 } \
+	/^(ok|\?) / { printf "%s", (bad ? held : $$0 "\n"); held = ""; bad = 0 } \
+	/^FAIL\t/ { printf "%s", held; held = "" } \
+	END { printf "%s", held; exit skipped }'
+endef
+
+# Installs the Debian packages whose programs are missing, from program:package pairs.
+define install
+missing=$$(for pair in $(1); do command -v $${pair%:*} >/dev/null || echo $${pair#*:}; done); \
+if [ -n "$$missing" ]; then \
+	sudo=$$([ $$(id -u) = 0 ] || echo sudo); \
+	$$sudo apt-get update -qq; \
+	$$sudo env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends $$missing; \
+fi
+endef
+
+.PHONY: test lint tools bench fuzz pin
+.NOTPARALLEL:
+
+test: lint
+	for module in $(MODULES); do (cd $$module && $(call go_test,-race ./...)); done
+	$(call go_test,-run Alloc .)
+	cp go.mod .tools/newest.mod && cp go.sum .tools/newest.sum
+	go get -modfile=.tools/newest.mod -t $(NEWEST) ./...
+	$(call go_test,-modfile=.tools/newest.mod ./...)
+
+lint: tools $(LINT)
+	unformatted=$$(gofmt -l .); [ -z "$$unformatted" ] || { echo "gofmt: $$unformatted"; exit 1; }
+	for module in $(MODULES); do (cd $$module && go build -o /dev/null ./... && go vet ./... && $(LINT) run ./...); done
+	GOOS=darwin go build ./...
+	GOOS=windows go build ./...
+
+tools:
+	@$(call install,redis-server:redis-server nginx:nginx-light chromium:chromium gcc:build-essential git:git)
+
+$(LINT):
+	GOBIN=$(dir $@) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
+
+bench:
+	@$(call install,redis-server:redis-server wrk:wrk)
+	cd bench && go run . -docs ../docs
+
+fuzz:
+	for package in . ./storage; do \
+		for target in $$(go test -list '^Fuzz' $$package | grep '^Fuzz'); do \
+			go test -run '^$$' -fuzz "^$$target$$" -fuzztime $(FUZZTIME) $$package; \
+		done; \
+	done
+
+# Makes the nested modules require this commit of the library, for users, whose
+# builds ignore our replace lines.
+pin:
+	version=$$(TZ=UTC git show -s --abbrev=12 --date=format-local:%Y%m%d%H%M%S --format=v0.0.0-%cd-%h); \
+	for module in $(filter-out .,$(MODULES)); do go -C $$module mod edit -require=$$(go list -m)@$$version; done

@@ -1,0 +1,50 @@
+package limiter_test
+
+import (
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/limiter/limiter/internal/testserver"
+)
+
+func readAll(t *testing.T, patterns ...string) map[string]string {
+	files := map[string]string{}
+	for _, pattern := range patterns {
+		paths, _ := filepath.Glob(pattern)
+		for _, path := range paths {
+			content, err := os.ReadFile(path)
+			testserver.Must(t, err)
+			files[path] = string(content)
+		}
+	}
+	return files
+}
+
+func oneLine(code string) string { return strings.Join(strings.Fields(code), " ") }
+
+// The README's whole program is built by the install test in e2e instead.
+func TestSnippetsAreCompiledExamples(t *testing.T) {
+	var examples string
+	for _, code := range readAll(t, "example_test.go", "*/example_test.go") {
+		examples += oneLine(code)
+	}
+	checked := 0
+	for path, page := range readAll(t, "*.md", "docs/*.md") {
+		for _, snippet := range regexp.MustCompile("(?s)```go\n(.*?)```").FindAllStringSubmatch(page, -1) {
+			// The otel module is missing from a module zip.
+			_, err := os.Stat("otel")
+			if strings.HasPrefix(snippet[1], "package main") || err != nil && strings.Contains(snippet[1], "limiterotel") {
+				continue
+			}
+			if checked++; !strings.Contains(examples, oneLine(snippet[1])) {
+				t.Errorf("%s: this is in no example_test.go:\n%s", path, snippet[1])
+			}
+		}
+	}
+	if checked == 0 {
+		t.Error("found no snippets")
+	}
+}

@@ -1,0 +1,289 @@
+package limiter_test
+
+import (
+	"context"
+	"fmt"
+	"log"
+	"net/http/httptest"
+	"net/netip"
+	"os"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/gofiber/fiber/v2"
+	"github.com/golang-jwt/jwt/v5"
+
+	"github.com/limiter/limiter"
+	"github.com/limiter/limiter/storage/backend"
+)
+
+// show sends requests such as "GET /path", and prints their statuses.
+func show(app *fiber.App, requests ...string) {
+	var statuses []int
+	for _, request := range requests {
+		method, target, _ := strings.Cut(request, " ")
+		resp, err := app.Test(httptest.NewRequest(method, target, nil), -1)
+		if err != nil {
+			log.Fatal(err)
+		}
+		statuses = append(statuses, resp.StatusCode)
+	}
+	fmt.Println(statuses)
+}
+
+func ExampleNew() {
+	app, createUser := fiber.New(), ok
+	app.Use(limiter.New(limiter.Config{
+		Name: "api", Max: 60, Window: "10s", Key: limiter.BySession(),
+		Include: []string{"/api/*"}, Exclude: []string{"/api/auth/*"},
+	}))
+	app.Post("/users", limiter.New(limiter.Config{Max: 2, Window: "15m"}), createUser)
+
+	show(app, "POST /users", "POST /users", "POST /users")
+	// Output: [200 200 429]
+}
+
+func Example_storage() {
+	app := fiber.New()
+	store, err := backend.Open(os.Getenv("RATE_LIMIT_STORAGE"))
+	if err != nil {
+		log.Fatal(err)
+	}
+	app.Use(limiter.New(limiter.Config{LimitEnv: "API_RATE_LIMIT", Max: 60, Storage: store}))
+}
+
+func Example_behindAProxy() {
+	app := fiber.New(fiber.Config{
+		ProxyHeader:             fiber.HeaderXForwardedFor,
+		EnableTrustedProxyCheck: true,
+		TrustedProxies:          []string{"127.0.0.1", "::1"},
+	})
+	app.Use(limiter.New())
+}
+
+func Example_fromFiber() {
+	app := fiber.New()
+	app.Use(limiter.New(limiter.Config{
+		Max:               20,
+		Expiration:        30 * time.Second,
+		KeyGenerator:      func(c *fiber.Ctx) string { return c.Get("X-API-Key") },
+		LimiterMiddleware: limiter.SlidingWindow{},
+		Headers:           limiter.XRateLimitHeaders, // the one new field
+	}))
+
+	resp, _ := app.Test(httptest.NewRequest("GET", "/", nil))
+	fmt.Println(resp.Header.Get("X-RateLimit-Remaining"))
+	// Output: 19
+}
+
+func ExampleFirstOf() {
+	app := fiber.New()
+	app.Use(limiter.New(limiter.Config{Key: limiter.FirstOf(limiter.ByUser("userID"), limiter.ByIP())}))
+}
+
+func ExampleByFunc_jwtClaim() {
+	app := fiber.New()
+	app.Use(func(c *fiber.Ctx) error { // stands for middleware that verifies the token
+		c.Locals("user", jwt.NewWithClaims(jwt.SigningMethodHS256, jwt.MapClaims{"sub": c.Query("as")}))
+		return c.Next()
+	})
+	bySubject := limiter.ByFunc(func(c *fiber.Ctx) (string, bool) {
+		token, verified := c.Locals("user").(*jwt.Token)
+		if !verified {
+			return "", false
+		}
+		subject, err := token.Claims.GetSubject()
+		return subject, err == nil && subject != ""
+	})
+	app.Use(limiter.New(limiter.Config{Max: 1, Key: limiter.FirstOf(bySubject, limiter.ByIP())}))
+
+	app.Get("/", ok)
+	show(app, "GET /?as=a", "GET /?as=a", "GET /?as=b")
+	// Output: [200 429 200]
+}
+
+func ExampleConfig_limitFunc() {
+	app := fiber.New()
+	app.Use(limiter.New(limiter.Config{Name: "burst", Max: 10, Window: "1s", Key: limiter.ByUser("userID")}))
+	app.Use(limiter.New(limiter.Config{
+		Name: "daily", Window: "1d", Key: limiter.ByUser("userID"),
+		LimitFunc: func(c *fiber.Ctx) limiter.Limit {
+			switch c.Locals("plan") {
+			case "enterprise":
+				return limiter.Unlimited
+			case "pro":
+				return limiter.Limit{Max: 100_000}
+			}
+			return limiter.Limit{Max: 1000}
+		},
+	}))
+}
+
+func ExampleConfig_cost() {
+	app, search := fiber.New(), ok
+	app.Get("/search", limiter.New(limiter.Config{
+		Max:  10,
+		Cost: func(c *fiber.Ctx) int { return max(c.QueryInt("pages"), 1) },
+	}), search)
+
+	show(app, "GET /search?pages=8", "GET /search?pages=5", "GET /search?pages=2")
+	// Output: [200 429 200]
+}
+
+func ExampleConfig_exempt() {
+	app := fiber.New()
+	app.Use(limiter.New(limiter.Config{Exempt: []string{"192.0.2.0/24", "2001:db8::/32"}}))
+}
+
+func ExampleConfig_dryRun() {
+	app := fiber.New()
+	app.Use(limiter.New(limiter.Config{Name: "trial", Max: 100, DryRun: true, Observer: limiter.LogRefusals(nil)}))
+}
+
+func ExampleConfig_failed() {
+	app := fiber.New()
+	login := func(c *fiber.Ctx) error { return c.Redirect("/login?failed") }
+	app.Post("/login", limiter.New(limiter.Config{
+		Max: 1, SkipSuccessfulRequests: true,
+		Failed: func(c *fiber.Ctx, err error) bool { return err != nil || c.GetRespHeader("Location") != "/home" },
+	}), login)
+
+	show(app, "POST /login", "POST /login")
+	// Output: [302 429]
+}
+
+func ExampleConfig_skipFailedRequests() {
+	app := fiber.New()
+	app.Use(limiter.New(limiter.Config{Max: 1, SkipFailedRequests: true}))
+	app.Get("/", ok)
+
+	show(app, "GET /missing", "GET /", "GET /")
+	// Output: [404 200 429]
+}
+
+func ExampleHeaders() {
+	app := fiber.New()
+	app.Use(limiter.New(limiter.Config{Name: "api", Max: 60, Window: "10s", Headers: limiter.IETFHeaders}))
+	app.Use(limiter.New(limiter.Config{Name: "hidden", Headers: limiter.NoHeaders}))
+
+	resp, _ := app.Test(httptest.NewRequest("GET", "/", nil))
+	fmt.Println(resp.Header.Get("RateLimit-Policy"))
+	fmt.Println(resp.Header.Get("RateLimit"))
+	// Output:
+	// "api";q=60;w=10
+	// "api";r=59;t=10;a=59;w=10
+}
+
+func ExampleResultOf() {
+	app := fiber.New()
+	app.Use(limiter.New(limiter.Config{LimitReached: func(c *fiber.Ctx) error {
+		result, _ := limiter.ResultOf(c)
+		return c.SendString(fmt.Sprintf("Try again in %v.", result.RetryAfter.Round(time.Second)))
+	}}))
+}
+
+func ExampleLimiter_Reset() {
+	app := fiber.New()
+	passwordIsRight := func(c *fiber.Ctx) bool { return c.FormValue("password") == "right" }
+	emailOf := func(c *fiber.Ctx) string { return strings.ToLower(strings.TrimSpace(c.FormValue("email"))) }
+	failures, err := limiter.NewLimiter(limiter.Config{
+		Name: "failed-logins", Max: 2, Window: "15m", KeyGenerator: emailOf, SkipSuccessfulRequests: true,
+	})
+	if err != nil {
+		log.Fatal(err)
+	}
+	byAddress := limiter.New(limiter.Config{Name: "logins", Max: 10})
+	app.Post("/login", byAddress, failures.Handler(), func(c *fiber.Ctx) error {
+		if !passwordIsRight(c) {
+			return fiber.ErrUnauthorized
+		}
+		if _, err := failures.Reset(c); err != nil {
+			log.Print(err) // the old failures expire by themselves
+		}
+		return c.SendStatus(fiber.StatusNoContent)
+	})
+
+	show(app, "POST /login", "POST /login?password=right", "POST /login", "POST /login", "POST /login")
+	// Output: [401 204 401 401 429]
+}
+
+func ExampleLimiter_Peek() {
+	app := fiber.New()
+	quota, _ := limiter.NewLimiter(limiter.Config{Name: "quota", Max: 1000, Window: "1d"})
+	app.Get("/usage", func(c *fiber.Ctx) error {
+		result, err := quota.Peek(c)
+		if err != nil {
+			return err
+		}
+		return c.JSON(fiber.Map{"remaining": result.Remaining})
+	})
+}
+
+func ExampleLimiter_TakeKey() {
+	ctx := context.Background()
+	messages, err := limiter.NewLimiter(limiter.Config{Name: "messages", Max: 2, Key: limiter.ByUser("userID")})
+	if err != nil {
+		log.Fatal(err)
+	}
+	for range 3 {
+		result, err := messages.TakeKey(ctx, limiter.UserKey(42))
+		fmt.Println(result.Allowed, result.Remaining, err)
+	}
+	// Output:
+	// true 1 <nil>
+	// true 0 <nil>
+	// false 0 <nil>
+}
+
+func ExampleLimiter_ResetKey() {
+	ctx := context.Background()
+	uploads, _ := limiter.NewLimiter(limiter.Config{Name: "uploads", Key: limiter.Join(limiter.ByUser("userID"), limiter.ByIP())})
+	key := limiter.JoinKeys(limiter.UserKey(42), limiter.IPKey(netip.MustParseAddr("192.0.2.1")))
+	_, _ = uploads.TakeKey(ctx, key)
+	before, _ := uploads.PeekKey(ctx, key)
+	after, _ := uploads.ResetKey(ctx, key)
+	fmt.Println(before.Remaining, after.Remaining)
+	// Output: 4 5
+}
+
+type printRefusals struct{}
+
+func (printRefusals) OnStorage(limiter.StorageEvent) {}
+
+func (printRefusals) OnDecision(d limiter.Decision) {
+	if d.Outcome == limiter.Refused {
+		fmt.Println(d.Limiter, "refused", d.Client, d.Method, d.Path)
+	}
+}
+
+func ExampleObservers() {
+	app := fiber.New()
+	observer := limiter.Observers(limiter.LogRefusals(nil), printRefusals{})
+	app.Use(limiter.New(limiter.Config{Name: "api", Max: 1, Observer: observer}))
+
+	show(app, "GET /a", "GET /b")
+	// Output:
+	// api refused 0.0.0.0 GET /b
+	// [404 429]
+}
+
+func TestMyLimit(t *testing.T) {
+	app := fiber.New()
+	app.Use(limiter.New(limiter.Config{Max: 1, Window: "1h"}))
+	app.Get("/", func(c *fiber.Ctx) error { return c.SendString("ok") })
+	expect := func(t *testing.T, status int) {
+		resp, err := app.Test(httptest.NewRequest("GET", "/", nil), -1)
+		if err != nil || resp.StatusCode != status {
+			t.Fatalf("got %v, %v; want %d", resp, err, status)
+		}
+	}
+	_, _ = fiber.New().Test(httptest.NewRequest("GET", "/", nil)) // starts fasthttp's Date ticker outside the bubble
+	synctest.Test(t, func(t *testing.T) {
+		expect(t, 200)
+		expect(t, 429)
+		time.Sleep(time.Hour) // takes no time
+		expect(t, 200)
+	})
+}
