@@ -5,6 +5,7 @@ linters:
     revive:
       rules:
         - name: exported
+          arguments: [disableStutteringCheck] # LimiterHandler keeps the name it has in Fiber
         - name: package-comments
   exclusions:
     presets: [std-error-handling]

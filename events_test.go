@@ -53,7 +53,7 @@ func (r *recorder) names() string {
 func (r *recorder) storageKinds() string {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return fmt.Sprint(r.kinds)
+	return fmt.Sprintf("%d", r.kinds)
 }
 
 func TestDecisions(t *testing.T) {

@@ -162,12 +162,12 @@ func heapPerKey(keys int, contenders ...contender) (figures []figure) {
 }
 
 // slowestWhileGrowing is the median, over fresh limiters, of the slowest request.
-func slowestWhileGrowing(keys int, fresh func() contender) figure {
+func slowestWhileGrowing(fresh func() contender) figure {
 	f := figure{Unit: "ns"}
 	var worst []float64
 	for range 3 {
 		c, caller, slowest := fresh(), load{}.newCaller(), time.Duration(0)
-		for key := range uint32(keys) {
+		for key := range uint32(1e6) {
 			start := time.Now()
 			caller.send(c.handler, key)
 			slowest = max(slowest, time.Since(start))

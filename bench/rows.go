@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"fmt"
 	"os"
 	"runtime"
@@ -41,7 +42,7 @@ var rows = append([]row{
 	{"The same on all cores", 4, inProcess(allCores, plenty)},
 	{"In-process refusal", 1, inProcess(load{refused: true}, 1)},
 	{"Heap per key at a million keys", 140.0 / 64, func() []figure { return heapPerKey(1e6, withOurs(config{}, memoryPeers(plenty))...) }},
-	{"On gofiber/storage/memory", 1, onDriver(func() fiber3.Storage { return memory.New() })},
+	{"On gofiber/storage/memory", 1, onDriver(load{}, func() fiber3.Storage { return memory.New() })},
 	{"Redis, one caller", 0.95, onRedis(load{keys: 100, round: 60 * time.Millisecond}, plenty, 0)},
 	{"Redis, 128 callers, 10,000 keys", 4, onRedis(manyRedis, plenty, 0)},
 	{"Redis, 128 callers, one key", 10, onRedis(load{callers: 128, round: manyRedis.round}, plenty, 0)},
@@ -64,7 +65,8 @@ var rows = append([]row{
 	{"`Secret`, on gofiber/storage/memory", 0, func() []figure {
 		return alone(config{Storage: memory.New(), Secret: []byte("secret")}, load{})()
 	}},
-	{"Another driver that answers at once", 0, onDriver(func() fiber3.Storage { return struct{ *memory.Storage }{memory.New()} })},
+	{"Another driver that answers at once", 0, onDriver(load{}, func() fiber3.Storage { return struct{ *memory.Storage }{memory.New()} })},
+	{"A driver that takes 1 ms to read, 128 callers", 0, onDriver(load{callers: 128, keys: 200, round: manyRedis.round}, func() fiber3.Storage { return slowDriver{memory.New()} })},
 	{"Redis Cluster, 128 callers", 0, onCluster},
 	{"Redis 1 ms away, 128 callers", 0, onRedis(load{callers: 128, keys: 1000, round: manyRedis.round}, plenty, time.Millisecond)},
 	{"Redis 20 ms away, 128 callers", 0, onRedis(load{callers: 128, keys: 1000, round: 400 * time.Millisecond}, plenty, 20*time.Millisecond)},
@@ -82,9 +84,19 @@ func alone(cfg config, l load) func() []figure {
 	return func() []figure { return l.compare(withOurs(cfg, nil)...) }
 }
 
-func onDriver(open func() fiber3.Storage) func() []figure {
-	return func() []figure { return load{}.compare(withOurs(config{Storage: open()}, bothFibers(plenty, open))...) }
+func onDriver(l load, open func() fiber3.Storage) func() []figure {
+	return func() []figure { return l.compare(withOurs(config{Storage: open()}, bothFibers(plenty, open))...) }
 }
+
+// slowDriver takes a millisecond to read, by either method.
+type slowDriver struct{ *memory.Storage }
+
+func (d slowDriver) Get(key string) ([]byte, error) {
+	time.Sleep(time.Millisecond)
+	return d.Storage.Get(key)
+}
+
+func (d slowDriver) GetWithContext(_ context.Context, key string) ([]byte, error) { return d.Get(key) }
 
 func besideFiber(stacked int, cfg config, theirs fiber2limiter.Config) func() []figure {
 	return func() []figure {
@@ -127,10 +139,10 @@ func observing() []figure {
 
 func growing() []figure {
 	return []figure{
-		slowestWhileGrowing(1e6, func() contender { return withOurs(config{}, nil)[0] }),
-		slowestWhileGrowing(1e6, func() contender { return memoryPeers(plenty)[2] }),
-		slowestWhileGrowing(1e6, func() contender { return memoryPeers(plenty)[3] }),
-		slowestWhileGrowing(1e6, func() contender { return memoryPeers(plenty)[0] }),
+		slowestWhileGrowing(func() contender { return withOurs(config{}, nil)[0] }),
+		slowestWhileGrowing(func() contender { return memoryPeers(plenty)[2] }),
+		slowestWhileGrowing(func() contender { return memoryPeers(plenty)[3] }),
+		slowestWhileGrowing(func() contender { return memoryPeers(plenty)[0] }),
 	}
 }
 

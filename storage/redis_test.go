@@ -14,9 +14,9 @@ import (
 
 func takeOp() Op { return Op{Max: 10, Cost: 1, Window: 60_000, Now: time.Now().UnixMilli()} }
 
-func wantRemaining(t *testing.T, c Counter, key string, op Op, want int64) {
+func wantRemaining(t *testing.T, c Counter, op Op, want int64) {
 	t.Helper()
-	if res, err := c.Apply(context.Background(), key, op); err != nil || res.Remaining != want {
+	if res, err := c.Apply(context.Background(), "key", op); err != nil || res.Remaining != want {
 		t.Fatalf("got %+v, %v; want %d remaining", res, err, want)
 	}
 }
@@ -86,12 +86,12 @@ func TestLostReplyIsChargedOnce(t *testing.T) {
 	server := testserver.StartRedis(t)
 	proxy := testserver.StartProxy(t, server.Addr, 0)
 	counter := redisCounter(t, proxy.Addr)
-	wantRemaining(t, counter, "key", takeOp(), 9)
+	wantRemaining(t, counter, takeOp(), 9)
 	proxy.LoseReply.Store(true)
 	if _, err := counter.Apply(context.Background(), "key", takeOp()); err == nil {
 		t.Fatal("no error for a lost reply")
 	}
-	wantRemaining(t, counter, "key", takeOp(), 7)
+	wantRemaining(t, counter, takeOp(), 7)
 
 	// The same in a pipeline.
 	script := &counter.(*batcher).script
@@ -101,14 +101,14 @@ func TestLostReplyIsChargedOnce(t *testing.T) {
 	if script.run(context.Background(), counter.(*batcher).client, entries); entries[0].err == nil || entries[1].err == nil {
 		t.Fatalf("no error for a lost reply: %+v", entries)
 	}
-	wantRemaining(t, counter, "key", takeOp(), 5)
+	wantRemaining(t, counter, takeOp(), 5)
 }
 
 func TestScriptFlush(t *testing.T) {
 	server := testserver.StartRedis(t)
 	counter := redisCounter(t, server.Addr)
 	for want := int64(9); want > 5; want-- {
-		wantRemaining(t, counter, "key", takeOp(), want)
+		wantRemaining(t, counter, takeOp(), want)
 		server.Do("script", "flush")
 	}
 }
@@ -117,9 +117,9 @@ func TestLostTTL(t *testing.T) {
 	server := testserver.StartRedis(t)
 	counter, op := redisCounter(t, server.Addr), takeOp()
 	op.Max = 1
-	wantRemaining(t, counter, "key", op, 0)
+	wantRemaining(t, counter, op, 0)
 	server.Do("persist", "key")
-	wantRemaining(t, counter, "key", op, 0)
+	wantRemaining(t, counter, op, 0)
 	if ttl := server.Client.PTTL(context.Background(), "key").Val(); ttl <= 0 || ttl > 61*time.Second {
 		t.Errorf("the TTL is %v", ttl)
 	}
@@ -144,8 +144,8 @@ func TestForeignValueInRedis(t *testing.T) {
 		if server.Do("get", "key") != value || server.Client.PTTL(context.Background(), "key").Val() <= 0 {
 			t.Fatalf("%q was changed, or will never expire", value)
 		}
-		wantRemaining(t, counter, "key", reset, 10)
-		wantRemaining(t, counter, "key", takeOp(), 9)
+		wantRemaining(t, counter, reset, 10)
+		wantRemaining(t, counter, takeOp(), 9)
 	}
 }
 

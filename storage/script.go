@@ -49,7 +49,7 @@ func (*call) NoRetry() bool { return true }
 func (s *script) run(ctx context.Context, client redis.UniversalClient, entries []entry) {
 	// Redis answers NOSCRIPT and CROSSSLOT before it runs anything, so those
 	// calls, and no others, can be sent again.
-	calls := s.plan(ctx, nil, entries)
+	calls := s.plan(ctx, nil, entries, !s.loaded.Load())
 	for attempt := 0; len(calls) > 0; attempt++ {
 		send(ctx, client, calls)
 		var again []*call
@@ -59,8 +59,7 @@ func (s *script) run(ctx context.Context, client redis.UniversalClient, entries 
 			case err == nil:
 				s.read(c)
 				continue
-			case attempt < 2 && redis.HasErrorPrefix(err, "NOSCRIPT"):
-				s.loaded.Store(false)
+			case attempt == 0 && redis.HasErrorPrefix(err, "NOSCRIPT"):
 			case attempt < 2 && redis.HasErrorPrefix(err, "CROSSSLOT"):
 				s.oneKey.Store(true)
 			default:
@@ -70,21 +69,21 @@ func (s *script) run(ctx context.Context, client redis.UniversalClient, entries 
 				}
 				continue
 			}
-			again = s.plan(ctx, again, c.entries)
+			again = s.plan(ctx, again, c.entries, true)
 		}
 		calls = again
 	}
 }
 
-func (s *script) plan(ctx context.Context, calls []*call, entries []entry) []*call {
+func (s *script) plan(ctx context.Context, calls []*call, entries []entry, withSource bool) []*call {
 	size := keysPerCall
 	if s.oneKey.Load() {
 		size = 1
 	}
 	// EVAL also loads the script: some services refuse SCRIPT LOAD.
-	command, body := "eval", scriptSource
-	if s.loaded.Load() {
-		command, body = "evalsha", scriptHash
+	command, body := "evalsha", scriptHash
+	if withSource {
+		command, body = "eval", scriptSource
 	}
 	// Asking Redis the time once a second is enough, since a step of our own
 	// clock also ends that second.

@@ -24,12 +24,11 @@ type slot struct {
 	expires, count, previous int64
 }
 
-// shard is a hash table with linear probing, at most three quarters full.
+// shard is a hash table with linear probing, at most three quarters full. Its
+// methods are told if it is fixed: if slots cannot move or outgrow its capacity.
 type shard struct {
 	shardHead
 	slots []slot
-	// fixed says that slots cannot move or outgrow its capacity.
-	fixed bool
 }
 
 // shardHead is the part of a shard that can lie in shared memory.
@@ -100,17 +99,17 @@ func (sh *shard) remove(gap int) {
 }
 
 // reserve makes room for one more entry, if it can.
-func (sh *shard) reserve() bool {
-	if sh.used*4 >= len(sh.slots)*3 && (!sh.fixed || len(sh.slots) < cap(sh.slots)) {
-		sh.resize(len(sh.slots) * 4 / 3)
+func (sh *shard) reserve(fixed bool) bool {
+	if sh.used*4 >= len(sh.slots)*3 && (!fixed || len(sh.slots) < cap(sh.slots)) {
+		sh.resize(len(sh.slots)*4/3, fixed)
 	}
 	return sh.used*4 < len(sh.slots)*3
 }
 
-func (sh *shard) resize(n int) {
+func (sh *shard) resize(n int, fixed bool) {
 	n = max(n, minSlots)
 	old := sh.slots
-	if sh.fixed {
+	if fixed {
 		old = slices.Clone(old)
 		sh.slots = sh.slots[:min(n, cap(sh.slots))]
 		clear(sh.slots)
@@ -159,10 +158,10 @@ func (s *slot) worthLess(other *slot) bool {
 }
 
 // sweep removes expired entries, and returns how many slots it had to scan.
-func (sh *shard) sweep(now int64) (scanned int) {
+func (sh *shard) sweep(now int64, fixed bool) (scanned int) {
 	if sh.latest <= now {
 		sh.shardHead, sh.slots = shardHead{}, sh.slots[:0]
-		if !sh.fixed {
+		if !fixed {
 			sh.slots = nil
 		}
 		return 0
@@ -181,7 +180,7 @@ func (sh *shard) sweep(now int64) (scanned int) {
 		}
 	}
 	if len(sh.slots) > 4*max(sh.used, minSlots) {
-		sh.resize(2 * sh.used)
+		sh.resize(2*sh.used, fixed)
 	}
 	return scanned
 }

@@ -54,7 +54,7 @@ func NewSharedTable(name string, maxKeys int, timeout time.Duration, changed fun
 		timeout: timeout, changed: changed, stalledAt: make([]atomic.Uint64, n),
 	}
 	for i := range t.shards {
-		t.shards[i].slots, t.shards[i].fixed = shm.Carve[slot](region, perShard)[:0], true
+		t.shards[i].slots = shm.Carve[slot](region, perShard)[:0]
 	}
 	return t, nil
 }

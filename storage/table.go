@@ -18,7 +18,7 @@ const (
 
 // Table is the in-process [Counter]: a sharded hash table with no pointers in
 // its entries and no goroutine. It knows a key by 62 bits of its hash, takes
-// at most 60 bytes for each as it grows, and starts at 24 KB.
+// at most 60 bytes for each as it grows, and starts at 16 KB.
 //
 // When it is full, a new key replaces one of a few candidates: an expired one,
 // else the least used of those never refused. Calls sweep out expired keys and
@@ -30,6 +30,7 @@ type Table struct {
 	shared  *sharing // nil unless Prefork children share the table
 }
 
+// lockedShard fills one cache line.
 type lockedShard struct {
 	sync.Mutex
 	shard
@@ -118,10 +119,10 @@ func (t *Table) store(sh *shard, at int, hash uint64, s State, op *Op, res *Resu
 }
 
 func (t *Table) insert(sh *shard, hash uint64, now int64) int {
-	full := t.totals.keys.Add(1) > t.maxKeys || !sh.reserve()
+	full := t.totals.keys.Add(1) > t.maxKeys || !sh.reserve(t.shared != nil)
 	if full {
 		if sh.used == 0 {
-			sh.reserve()
+			sh.reserve(t.shared != nil)
 		} else {
 			sh.evict(now)
 			t.totals.keys.Add(-1)
@@ -160,7 +161,7 @@ func (t *Table) sweep(now int64) {
 		if t.lock(i, false) == nil {
 			sh := &t.shards[i].shard
 			before := sh.used
-			scanned += sh.sweep(now)
+			scanned += sh.sweep(now, t.shared != nil)
 			if sh.used != before {
 				t.totals.keys.Add(int64(sh.used - before))
 			}

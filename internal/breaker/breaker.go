@@ -16,6 +16,8 @@ import (
 const (
 	tripAfter  = 3 // failures with no success between them
 	probeEvery = 500 * time.Millisecond
+	excuseFor  = 10 * time.Second
+	maxExcused = 1024
 )
 
 // ErrDown answers a call that was not sent.
@@ -28,24 +30,27 @@ type Breaker struct {
 	nodeOf  func(key string) string
 	changed func(error)
 
-	troubled atomic.Bool // failing is not empty
+	troubled atomic.Bool // failing or excused is not empty
 	mu       sync.Mutex
 	failing  map[string]*node
 	down     int
+	// excused keys failed while the store worked. For a while their failures
+	// say nothing about the rest.
+	excused      map[string]bool
+	excusedUntil time.Time
 }
 
 type node struct {
-	failures int
-	key      string // one that it failed on
-	probes   int
-	probing  bool
-	probeAt  time.Time
+	failed  []string // the keys, up to tripAfter
+	probes  int
+	probing bool
+	probeAt time.Time
 }
 
 // New wraps counter, whose calls must end by themselves. changed is called
 // with the error when the store goes down, and with nil when it is back.
 func New(counter storage.Counter, changed func(error)) *Breaker {
-	b := &Breaker{counter: counter, changed: changed, failing: map[string]*node{}}
+	b := &Breaker{counter: counter, changed: changed, failing: map[string]*node{}, excused: map[string]bool{}}
 	b.nodeOf = func(string) string { return "" }
 	if sharded, ok := counter.(interface{ Node(key string) string }); ok {
 		b.nodeOf = sharded.Node
@@ -70,20 +75,14 @@ func (b *Breaker) Apply(ctx context.Context, key string, op storage.Op) (storage
 	return res, err
 }
 
+func (n *node) isDown() bool { return n != nil && len(n.failed) == tripAfter }
+
 func (b *Breaker) isDown(key string) bool {
 	name := b.nodeOf(key)
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	// Any request probes every node: after a failover none is routed to the old one.
-	for name, n := range b.failing {
-		if n.failures == tripAfter && !n.probing && !time.Now().Before(n.probeAt) {
-			n.probing, n.probeAt = true, time.Now().Add(probeEvery)
-			n.probes++
-			go b.probe(name, n, n.probes)
-		}
-	}
-	n := b.failing[name]
-	return n != nil && n.failures == tripAfter
+	b.startProbes()
+	return b.failing[name].isDown()
 }
 
 func (b *Breaker) succeeded(key string) {
@@ -91,9 +90,14 @@ func (b *Breaker) succeeded(key string) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	// Only a probe ends an outage: a read-only Redis can still refuse a request.
-	if n := b.failing[name]; n != nil && n.failures < tripAfter {
-		b.forget(name)
+	if !b.failing[name].isDown() {
+		delete(b.failing, name)
 	}
+	delete(b.excused, key)
+	if time.Now().After(b.excusedUntil) {
+		clear(b.excused)
+	}
+	b.troubled.Store(len(b.failing)+len(b.excused) > 0)
 }
 
 func (b *Breaker) failed(key string, err error) {
@@ -101,38 +105,50 @@ func (b *Breaker) failed(key string, err error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	n := b.failing[name]
+	if n.isDown() || b.excused[key] && time.Now().Before(b.excusedUntil) {
+		return
+	}
 	if n == nil {
-		n = &node{key: key}
+		n = new(node)
 		b.failing[name] = n
 		b.troubled.Store(true)
 	}
-	if n.failures == tripAfter {
-		return
-	}
-	if n.failures++; n.failures == tripAfter {
+	if n.failed = append(n.failed, key); n.isDown() {
 		if b.down++; b.down == 1 {
 			b.changed(err)
 		}
+		b.startProbes()
 	}
 }
 
-func (b *Breaker) forget(name string) {
-	delete(b.failing, name)
-	b.troubled.Store(len(b.failing) > 0)
+// startProbes covers every node: after a failover no request is routed to the old one.
+func (b *Breaker) startProbes() {
+	for name, n := range b.failing {
+		if n.isDown() && !n.probing && !time.Now().Before(n.probeAt) {
+			n.probing, n.probeAt = true, time.Now().Add(probeEvery)
+			n.probes++
+			go b.probe(name, n, n.probes)
+		}
+	}
 }
 
 // probe writes, because a full or read-only Redis still answers reads.
 func (b *Breaker) probe(name string, n *node, attempt int) {
 	op := storage.Op{Kind: storage.Take, Max: math.MaxInt64, Cost: 1, Window: 1000, Now: time.Now().UnixMilli()}
-	_, err := b.counter.Apply(context.Background(), b.probeKey(n.key, attempt), op)
+	_, err := b.counter.Apply(context.Background(), b.probeKey(n.failed[0], attempt), op)
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	n.probing = false
-	if err == nil {
-		b.forget(name)
-		if b.down--; b.down == 0 {
-			b.changed(nil)
+	if n.probing = false; err != nil {
+		return
+	}
+	if attempt == 1 && len(b.excused) < maxExcused {
+		for _, key := range n.failed {
+			b.excused[key], b.excusedUntil = true, time.Now().Add(excuseFor)
 		}
+	}
+	delete(b.failing, name)
+	if b.down--; b.down == 0 {
+		b.changed(nil)
 	}
 }
 
