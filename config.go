@@ -28,7 +28,8 @@ type Config struct {
 	// or "off") overrides Max and the window. If it is unset or empty and there
 	// is no Max or LimitFunc, there is no limit.
 	LimitEnv string
-	// LimitFunc chooses the limit for each request, in place of Max.
+	// LimitFunc chooses the limit for each request, in place of Max. Like Cost, it
+	// is called only for a request that has a key.
 	LimitFunc func(*fiber.Ctx) Limit
 	// Cost is what a request uses up. 0 is free, and less counts as 1. Default: 1.
 	Cost func(*fiber.Ctx) int

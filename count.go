@@ -41,8 +41,6 @@ type counter struct {
 	foreignWarning sync.Once
 }
 
-var sharingWarning sync.Once
-
 func (c *counter) open(l *Limiter, name, identity string) {
 	c.hasher = newHasher(identity, l.sliding, l.secret)
 	c.name, c.backend, c.policy, c.observer = name, "table", l.OnStorageError, l.Observer
@@ -54,6 +52,8 @@ func (c *counter) open(l *Limiter, name, identity string) {
 		c.backend, c.store = storage.Driver(l.Storage), storage.New(l.Storage, l.StorageTimeout)
 		if c.inProcess = c.backend == "memory"; !c.inProcess {
 			c.store = breaker.New(c.store, c.storeChanged)
+		} else if fiber.IsChild() {
+			countsAlone("the memory driver is private to each; leave Config.Storage out, or set it to Redis")
 		}
 		if c.backend == "redis" && !l.refunds {
 			c.refusals = new(refusals)
@@ -61,9 +61,7 @@ func (c *counter) open(l *Limiter, name, identity string) {
 	case fiber.IsChild():
 		table, err := storage.NewSharedTable(fmt.Sprint(l.origin.twin, " ", identity), l.MaxKeys, l.StorageTimeout, c.storeChanged)
 		if err != nil {
-			sharingWarning.Do(func() {
-				warn("Prefork children cannot share counters here (%q), so each child admits the whole limit; set Config.Storage to Redis", err)
-			})
+			countsAlone(fmt.Sprintf("memory cannot be shared here (%q); set Config.Storage to Redis", err))
 		} else {
 			c.backend, c.shared = "prefork", table
 		}

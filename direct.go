@@ -95,12 +95,11 @@ func (l *Limiter) forRequest(c *fiber.Ctx, kind storage.Kind) (Result, error) {
 		}
 		return res, err
 	}
-	limit := l.limitFor(c)
-	key, ok := x.key(c, l.Key)
+	key, ok := l.Key(c, nil) // not x.buf: a LimitFunc may be calling, with its key there
 	if !ok {
 		return noLimit, nil
 	}
-	return l.forKey(context.Background(), kind, Key{string(key)}, []Limit{limit})
+	return l.forKey(context.Background(), kind, Key{string(key)}, []Limit{l.limitFor(c)})
 }
 
 func (l *Limiter) forKey(ctx context.Context, kind storage.Kind, key Key, limits []Limit) (Result, error) {

@@ -128,14 +128,15 @@ func (l *Limiter) observe(c *fiber.Ctx, d *decision) {
 	l.report(c, &e)
 }
 
-func (l *Limiter) observeNoKey(c *fiber.Ctx, limit Limit) {
-	if l.Observer != nil {
-		n := max(limit.Max, 0)
-		l.report(c, &Decision{
-			Time: time.UnixMilli(l.counter.now()), Limiter: l.counter.name, Backend: l.counter.backend, Outcome: NoKey,
-			Result: Result{Allowed: true, Limit: n, Remaining: n, Window: limit.Window},
-		})
+func (l *Limiter) observeNoKey(c *fiber.Ctx) {
+	if l.Observer == nil {
+		return
 	}
+	e := Decision{Time: time.UnixMilli(l.counter.now()), Limiter: l.counter.name, Backend: l.counter.backend, Outcome: NoKey}
+	if e.Allowed = true; l.LimitFunc == nil {
+		e.Limit, e.Remaining, e.Window = l.Max, l.Max, l.Expiration
+	}
+	l.report(c, &e)
 }
 
 func (l *Limiter) report(c *fiber.Ctx, e *Decision) {

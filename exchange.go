@@ -56,9 +56,9 @@ func (x *exchange) leave(c *fiber.Ctx) {
 	}
 }
 
-// key returns the request's key, which lasts until buf is next used.
-func (x *exchange) key(c *fiber.Ctx, keyOf KeyFunc) ([]byte, bool) {
-	key, ok := keyOf(c, x.buf[:0])
+// keyOf returns the request's key, which lasts until buf is next used.
+func (x *exchange) keyOf(c *fiber.Ctx, by KeyFunc) ([]byte, bool) {
+	key, ok := by(c, x.buf[:0])
 	if cap(key) > cap(x.buf) { // not key itself, which may be memory of the KeyFunc's
 		x.buf = make([]byte, 0, cap(key))
 	}

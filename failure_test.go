@@ -56,6 +56,7 @@ func TestOutageAndReturn(t *testing.T) {
 		s := limited(limiter.Config{Max: 1000, Storage: store, Observer: seen})
 		store.set(hangs)
 		s.expect(t, "200 200 200", get())
+		synctest.Wait()
 		before := store.calls.Load()
 		for range 100 {
 			start := time.Now()
@@ -63,7 +64,7 @@ func TestOutageAndReturn(t *testing.T) {
 			equal(t, time.Since(start), 0)
 			time.Sleep(50 * time.Millisecond)
 		}
-		equal(t, store.calls.Load()-before, 10) // probes in five seconds
+		equal(t, store.calls.Load()-before, 9) // further probes in five seconds
 
 		before = store.calls.Load()
 		time.Sleep(time.Hour)

@@ -86,19 +86,20 @@ func (l *Limiter) handle(c *fiber.Ctx) error {
 	if l.skips(c, x) {
 		return c.Next()
 	}
+	key, ok := x.keyOf(c, l.Key)
+	l.watchKeys(ok)
+	if !ok {
+		l.observeNoKey(c)
+		return c.Next()
+	}
 	limit := l.limitFor(c)
 	if limit.Max == unlimited {
 		return c.Next()
 	}
-	key, ok := x.key(c, l.Key)
-	l.watchKeys(ok)
-	if !ok {
-		l.observeNoKey(c, limit)
-		return c.Next()
-	}
+	cost := l.costOf(c)
 
 	d := x.add(l)
-	l.prepare(d, storage.Take, key, limit, l.costOf(c))
+	l.prepare(d, storage.Take, key, limit, cost)
 	l.counter.count(context.Background(), d)
 	if l.Observer != nil {
 		l.observe(c, d)

@@ -177,3 +177,14 @@ func TestDryRun(t *testing.T) {
 		equal(t, seen.outcomes(), "admitted would_refuse would_refuse")
 	})
 }
+
+func TestCallbacksSeeOnlyRequestsWithAKeyAndMayPeek(t *testing.T) {
+	other := mustLimiter(t, limiter.Config{Name: "other", Max: 1})
+	s := limited(limiter.Config{Key: limiter.ByHeader("K"), LimitFunc: func(c *fiber.Ctx) limiter.Limit {
+		equal(t, c.Get("K") != "", true)
+		res, err := other.Peek(c)
+		testserver.Must(t, err)
+		return limiter.Limit{Max: res.Remaining}
+	}})
+	s.expect(t, "200 200 200 429", get(), get("K: a"), get("K: b"), get("K: a"))
+}

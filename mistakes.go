@@ -2,6 +2,7 @@ package limiter
 
 import (
 	"slices"
+	"sync"
 
 	"github.com/gofiber/fiber/v2"
 
@@ -63,4 +64,10 @@ func (l *Limiter) watchKeys(hasKey bool) {
 		warn("%q found no key in its first %d requests, and let them all pass; "+
 			"mount it after the sign-in middleware, and check the cookie, header or local that Config.Key names", l.counter.name, patience)
 	}
+}
+
+var aloneWarning sync.Once
+
+func countsAlone(why string) {
+	aloneWarning.Do(func() { warn("each Prefork child counts alone and admits the whole limit, because %s", why) })
 }

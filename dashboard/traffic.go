@@ -49,8 +49,10 @@ func (d *Dashboard) OnDecision(e limiter.Decision) {
 		if second := e.Time.Unix(); s.second.Load() != second {
 			s.mu.Lock()
 			s.advance(d.now())
-			s.backend, s.limit = e.Backend, limiter.Limit{Max: e.Limit, Window: e.Window}
-			s.second.Store(second)
+			if s.backend = e.Backend; e.Window > 0 { // LimitFunc gives none without a key
+				s.limit = limiter.Limit{Max: e.Limit, Window: e.Window}
+				s.second.Store(second)
+			}
 			s.mu.Unlock()
 		}
 		stripe := stripeOfCPU.Get()

@@ -101,6 +101,13 @@ func TestPrefork(t *testing.T) {
 		})
 	})
 
+	t.Run("MemoryDriver", func(t *testing.T) {
+		t.Setenv("MEMORY", "1")
+		if output := startFamily(t, exec.Command(binary)).Output(); strings.Count(output, "leave Config.Storage out") != 4 {
+			t.Errorf("want one line from each child:\n%s", output)
+		}
+	})
+
 	t.Run("LockedDown", func(t *testing.T) {
 		f := startFamily(t, exec.Command("sh", "-c", fmt.Sprintf("ulimit -f 1024 && exec %q", binary)))
 		wantAdmitted(t, fresh, 1000, 400, f.url+"/unnamed1")

@@ -7,6 +7,7 @@ import (
 	"os"
 
 	"github.com/gofiber/fiber/v2"
+	"github.com/gofiber/storage/memory/v2"
 
 	"github.com/limiter/limiter"
 )
@@ -26,5 +27,8 @@ func main() {
 	app.Get("/named2", limit("twin"), pid)
 	app.Get("/wrapped1", wrap(limit("")), pid)
 	app.Get("/wrapped2", wrap(limit("")), pid)
+	if os.Getenv("MEMORY") != "" {
+		app.Get("/memory", limiter.New(limiter.Config{Name: "memory", Storage: memory.New()}), pid)
+	}
 	log.Fatal(app.Listen(os.Getenv("ADDR")))
 }
