@@ -43,13 +43,13 @@ type counter struct {
 
 func (c *counter) open(l *Limiter, name, identity string) {
 	c.hasher = newHasher(identity, l.sliding, l.secret)
-	c.name, c.backend, c.policy, c.observer = name, "table", l.OnStorageError, l.Observer
-	c.local = storage.NewTable(l.MaxKeys)
+	c.name, c.backend, c.policy, c.observer = name, "table", l.cfg.OnStorageError, l.cfg.Observer
+	c.local = storage.NewTable(l.cfg.MaxKeys)
 	switch {
-	case l.Counter != nil:
-		c.backend, c.store = "counter", breaker.New(storage.WithTimeout(l.Counter, l.StorageTimeout), c.storeChanged)
-	case l.Storage != nil:
-		c.backend, c.store = storage.Driver(l.Storage), storage.New(l.Storage, l.StorageTimeout)
+	case l.cfg.Counter != nil:
+		c.backend, c.store = "counter", breaker.New(storage.WithTimeout(l.cfg.Counter, l.cfg.StorageTimeout), c.storeChanged)
+	case l.cfg.Storage != nil:
+		c.backend, c.store = storage.Driver(l.cfg.Storage), storage.New(l.cfg.Storage, l.cfg.StorageTimeout)
 		if c.inProcess = c.backend == "memory"; !c.inProcess {
 			c.store = breaker.New(c.store, c.storeChanged)
 		} else if fiber.IsChild() {
@@ -59,7 +59,7 @@ func (c *counter) open(l *Limiter, name, identity string) {
 			c.refusals = new(refusals)
 		}
 	case fiber.IsChild():
-		table, err := storage.NewSharedTable(fmt.Sprint(l.origin.twin, " ", identity), l.MaxKeys, l.StorageTimeout, c.storeChanged)
+		table, err := storage.NewSharedTable(fmt.Sprint(l.origin.twin, " ", identity), l.cfg.MaxKeys, l.cfg.StorageTimeout, c.storeChanged)
 		if err != nil {
 			countsAlone(fmt.Sprintf("memory cannot be shared here (%q); set Config.Storage to Redis", err))
 		} else {
@@ -151,9 +151,9 @@ func (c *counter) ask(ctx context.Context, d *decision) error {
 
 // judged reports whether d.res holds a count.
 func (d *decision) judged() bool {
-	return d.err == nil || d.limiter.OnStorageError == FailLocal
+	return d.err == nil || d.limiter.cfg.OnStorageError == FailLocal
 }
 
 func (d *decision) allowed() bool {
-	return d.res.Allowed || !d.judged() && d.limiter.OnStorageError == FailOpen
+	return d.res.Allowed || !d.judged() && d.limiter.cfg.OnStorageError == FailOpen
 }

@@ -35,7 +35,7 @@ var noLimit = Result{Allowed: true, Limit: math.MaxInt, Remaining: math.MaxInt}
 
 func (d *decision) result() Result {
 	r := Result{
-		Allowed: d.allowed() || d.limiter.DryRun, Limit: int(d.op.Max), Remaining: int(d.res.Remaining),
+		Allowed: d.allowed() || d.limiter.cfg.DryRun, Limit: int(d.op.Max), Remaining: int(d.res.Remaining),
 		Window: time.Duration(d.op.Window) * time.Millisecond, Reset: time.Duration(d.resetIn()) * time.Millisecond,
 		Degraded: d.err != nil,
 	}
@@ -95,7 +95,7 @@ func (l *Limiter) forRequest(c *fiber.Ctx, kind storage.Kind) (Result, error) {
 		}
 		return res, err
 	}
-	key, ok := l.Key(c, nil) // not x.buf: a LimitFunc may be calling, with its key there
+	key, ok := l.cfg.Key(c, nil) // not x.buf: a LimitFunc may be calling, with its key there
 	if !ok {
 		return noLimit, nil
 	}
@@ -103,7 +103,7 @@ func (l *Limiter) forRequest(c *fiber.Ctx, kind storage.Kind) (Result, error) {
 }
 
 func (l *Limiter) forKey(ctx context.Context, kind storage.Kind, key Key, limits []Limit) (Result, error) {
-	limit := Limit{l.Max, l.Expiration}
+	limit := Limit{l.cfg.Max, l.cfg.Expiration}
 	switch {
 	case key == Key{}:
 		return Result{}, ErrNoKey
@@ -127,14 +127,14 @@ func (l *Limiter) apply(ctx context.Context, d *decision) (Result, error) {
 	if d.err != nil && (ctx.Err() != nil || errors.Is(d.err, errors.ErrUnsupported)) {
 		return Result{}, d.err
 	}
-	if d.op.Kind == storage.Take && l.Observer != nil {
+	if d.op.Kind == storage.Take && l.cfg.Observer != nil {
 		e := Decision{Context: ctx}
 		d.describe(&e)
-		l.Observer.OnDecision(e)
+		l.cfg.Observer.OnDecision(e)
 	}
 	res := d.result()
 	if d.err != nil && (d.op.Kind == storage.Reset || !d.judged() && !res.Allowed) {
-		return res, fmt.Errorf("limiter %q: %w", l.Name, d.err)
+		return res, fmt.Errorf("limiter %q: %w", l.cfg.Name, d.err)
 	}
 	return res, nil
 }

@@ -113,7 +113,7 @@ func (d *decision) describe(e *Decision) {
 	switch {
 	case d.allowed():
 		outcome = Admitted
-	case l.DryRun:
+	case l.cfg.DryRun:
 		outcome = WouldRefuse
 	case !d.judged():
 		outcome = Unavailable
@@ -129,19 +129,19 @@ func (l *Limiter) observe(c *fiber.Ctx, d *decision) {
 }
 
 func (l *Limiter) observeNoKey(c *fiber.Ctx) {
-	if l.Observer == nil {
+	if l.cfg.Observer == nil {
 		return
 	}
 	e := Decision{Time: time.UnixMilli(l.counter.now()), Limiter: l.counter.name, Backend: l.counter.backend, Outcome: NoKey}
-	if e.Allowed = true; l.LimitFunc == nil {
-		e.Limit, e.Remaining, e.Window = l.Max, l.Max, l.Expiration
+	if e.Allowed = true; l.cfg.LimitFunc == nil {
+		e.Limit, e.Remaining, e.Window = l.cfg.Max, l.cfg.Max, l.cfg.Expiration
 	}
 	l.report(c, &e)
 }
 
 func (l *Limiter) report(c *fiber.Ctx, e *Decision) {
 	e.Client, e.Method, e.Path, e.Context = ClientIP(c), c.Method(), c.Path(), c.UserContext()
-	l.Observer.OnDecision(*e)
+	l.cfg.Observer.OnDecision(*e)
 }
 
 // storeFailed reports err, if it is news, and returns it.

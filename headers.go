@@ -62,8 +62,8 @@ func (l *Limiter) refuse(c *fiber.Ctx, x *exchange, d *decision) error {
 	x.writeHeaders(&response.Header)
 	wait := x.numbers[3].of(seconds(d.retryAfter()))
 	response.Header.SetCanonical(retryName, wait)
-	if l.LimitReached != nil && d.judged() {
-		return l.LimitReached(c)
+	if l.cfg.LimitReached != nil && d.judged() {
+		return l.cfg.LimitReached(c)
 	}
 	x.buf = append(append(append(x.buf[:0], body...), wait...), '}')
 	response.Header.SetContentType(fiber.MIMEApplicationJSON)
@@ -75,7 +75,7 @@ func (l *Limiter) refuse(c *fiber.Ctx, x *exchange, d *decision) error {
 func seconds(ms int64) int64 { return max((ms+999)/1000, 1) }
 
 func (d *decision) retryAfter() int64 {
-	if fixed := d.limiter.RetryAfter; fixed != 0 {
+	if fixed := d.limiter.cfg.RetryAfter; fixed != 0 {
 		return int64(fixed / time.Millisecond)
 	}
 	return d.res.RetryIn
@@ -90,12 +90,12 @@ func (d *decision) resetIn() int64 {
 	return d.res.RetryIn
 }
 
-func (d *decision) shows(set Headers) bool { return d.limiter.Headers&set != 0 && d.judged() }
+func (d *decision) shows(set Headers) bool { return d.limiter.cfg.Headers&set != 0 && d.judged() }
 
 func (x *exchange) writeHeaders(h *fasthttp.ResponseHeader) {
 	var sets Headers
 	for _, d := range x.decisions {
-		sets |= d.limiter.Headers
+		sets |= d.limiter.cfg.Headers
 	}
 	if sets&RateLimitHeaders != 0 {
 		x.writeThree(h, RateLimitHeaders, &plainNames)
@@ -114,7 +114,7 @@ func (x *exchange) writeThree(h *fasthttp.ResponseHeader, set Headers, names *[3
 	var shown *decision
 	for _, d := range x.decisions {
 		switch {
-		case !d.allowed() && !d.limiter.DryRun:
+		case !d.allowed() && !d.limiter.cfg.DryRun:
 			if shown = d; !d.shows(set) {
 				return // another limiter's figures would explain nothing
 			}

@@ -27,11 +27,11 @@ var twins struct {
 }
 
 func newOrigin(s *settings) origin {
-	o := origin{site: s.Name}
-	if s.Name == "" {
-		o.site = fmt.Sprint(s.Max, s.Expiration, s.methods, s.paths, caller())
+	o := origin{site: s.cfg.Name}
+	if s.cfg.Name == "" {
+		o.site = fmt.Sprint(s.cfg.Max, s.cfg.Expiration, s.methods, s.paths, caller())
 	}
-	if s.Storage == nil && s.Counter == nil && fiber.IsChild() {
+	if s.cfg.Storage == nil && s.cfg.Counter == nil && fiber.IsChild() {
 		_ = shm.Join() // now, while the siblings are running; opening the table reports a failure
 		twins.Lock()
 		defer twins.Unlock()
@@ -68,8 +68,8 @@ func (l *Limiter) mount(app *fiber.App) {
 		if found {
 			l.origin.twin = 0
 		} else {
-			name, place = fmt.Sprintf("%d/%v", l.Max, l.Expiration), l.origin.site
-			if l.Storage != nil || l.Counter != nil {
+			name, place = fmt.Sprintf("%d/%v", l.cfg.Max, l.cfg.Expiration), l.origin.site
+			if l.cfg.Storage != nil || l.cfg.Counter != nil {
 				warn("%q is wrapped in another handler, so its counters are known only by its settings and the line that made it; give it a Name", name)
 			}
 		}

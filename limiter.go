@@ -66,8 +66,8 @@ func newLimiter(config Config) (*Limiter, error) {
 	}
 	l := &Limiter{settings: s, origin: newOrigin(&s)}
 	l.handler = l.handle
-	if l.Name != "" {
-		l.bind.Do(func() { l.counter.open(l, l.Name, "name "+l.Name) })
+	if l.cfg.Name != "" {
+		l.bind.Do(func() { l.counter.open(l, l.cfg.Name, "name "+l.cfg.Name) })
 	}
 	return l, nil
 }
@@ -86,8 +86,10 @@ func (l *Limiter) handle(c *fiber.Ctx) error {
 	if l.skips(c, x) {
 		return c.Next()
 	}
-	key, ok := x.keyOf(c, l.Key)
-	l.watchKeys(ok)
+	key, ok := x.keyOf(c, l.cfg.Key)
+	if l.keyless.Load() < keylessPatience {
+		l.watchKeys(ok)
+	}
 	if !ok {
 		l.observeNoKey(c)
 		return c.Next()
@@ -101,12 +103,12 @@ func (l *Limiter) handle(c *fiber.Ctx) error {
 	d := x.add(l)
 	l.prepare(d, storage.Take, key, limit, cost)
 	l.counter.count(context.Background(), d)
-	if l.Observer != nil {
+	if l.cfg.Observer != nil {
 		l.observe(c, d)
 	}
 
 	switch allowed := d.allowed(); {
-	case !allowed && !l.DryRun:
+	case !allowed && !l.cfg.DryRun:
 		return l.refuse(c, x, d)
 	case allowed && l.refunds:
 		return l.nextThenRefund(c, x, d)

@@ -5,11 +5,13 @@ import (
 	"sync"
 
 	"github.com/gofiber/fiber/v2"
+	"github.com/gofiber/fiber/v2/log"
 
 	"github.com/limiter/limiter/internal/clientaddr"
 )
 
-// Mistakes in deployment are logged once, with the mend and without any key.
+// warn logs a mistake in deployment. Each is logged once, with the mend and without any key.
+func warn(format string, args ...any) { log.Warnf("limiter: "+format, args...) }
 
 func checkProxies(app *appSettings) {
 	switch {
@@ -53,16 +55,15 @@ func (l *Limiter) checkRefusedPeer(c *fiber.Ctx) {
 	}
 }
 
+const keylessPatience = 100
+
 // watchKeys reports a limiter whose first hundred requests had no key.
 func (l *Limiter) watchKeys(hasKey bool) {
-	const patience = 100
-	switch {
-	case l.keyless.Load() >= patience:
-	case hasKey:
-		l.keyless.Store(patience)
-	case l.keyless.Add(1) == patience:
+	if hasKey {
+		l.keyless.Store(keylessPatience)
+	} else if l.keyless.Add(1) == keylessPatience {
 		warn("%q found no key in its first %d requests, and let them all pass; "+
-			"mount it after the sign-in middleware, and check the cookie, header or local that Config.Key names", l.counter.name, patience)
+			"mount it after the sign-in middleware, and check the cookie, header or local that Config.Key names", l.counter.name, keylessPatience)
 	}
 }
 

@@ -14,13 +14,13 @@ import (
 func (l *Limiter) nextThenRefund(c *fiber.Ctx, x *exchange, d *decision) error {
 	failed := true // stays so if the handler panics
 	defer func() {
-		if failed && l.SkipFailedRequests || !failed && l.SkipSuccessfulRequests {
+		if failed && l.cfg.SkipFailedRequests || !failed && l.cfg.SkipSuccessfulRequests {
 			l.counter.refund(d)
 			x.written = false
 		}
 	}()
 	err := c.Next()
-	failed = l.Failed(c, err)
+	failed = l.cfg.Failed(c, err)
 	return err
 }
 

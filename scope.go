@@ -72,7 +72,7 @@ func (l *Limiter) skips(c *fiber.Ctx, x *exchange) bool {
 		l.methods != nil && !slices.Contains(l.methods, c.Method()) ||
 		l.paths != nil && !l.coversPath(c, &x.buf) ||
 		l.exempt != nil && l.exempts(c) ||
-		l.Next != nil && l.Next(c) ||
+		l.cfg.Next != nil && l.cfg.Next(c) ||
 		x.find(l) != nil // mounted twice on this request's way
 }
 

@@ -126,28 +126,31 @@ func allDigits(s string) bool { return strings.Trim(s, "0123456789") == "" }
 func validWindow(d time.Duration) bool { return time.Millisecond <= d && d <= maxWindow }
 
 func (l *Limiter) limitFor(c *fiber.Ctx) Limit {
-	if l.LimitFunc == nil {
-		return Limit{l.Max, l.Expiration}
+	if l.cfg.LimitFunc == nil {
+		return Limit{l.cfg.Max, l.cfg.Expiration}
 	}
-	return l.complete(l.LimitFunc(c))
+	return l.askLimit(c)
 }
+
+// askLimit stands apart so that limitFor inlines.
+func (l *Limiter) askLimit(c *fiber.Ctx) Limit { return l.complete(l.cfg.LimitFunc(c)) }
 
 // complete gives a Limit the Config's window where it has no usable one.
 func (l *Limiter) complete(limit Limit) Limit {
 	if !validWindow(limit.Window) {
 		if given := limit.Window; given != 0 {
 			l.limitWarning.Do(func() {
-				warn("%q was given a Limit whose Window is %v, and uses %v instead; give a duration such as 60*time.Second", l.counter.name, given, l.Expiration)
+				warn("%q was given a Limit whose Window is %v, and uses %v instead; give a duration such as 60*time.Second", l.counter.name, given, l.cfg.Expiration)
 			})
 		}
-		limit.Window = l.Expiration
+		limit.Window = l.cfg.Expiration
 	}
 	return limit
 }
 
 func (l *Limiter) costOf(c *fiber.Ctx) int {
-	if l.Cost != nil {
-		if cost := l.Cost(c); cost >= 0 {
+	if l.cfg.Cost != nil {
+		if cost := l.cfg.Cost(c); cost >= 0 {
 			return cost
 		}
 	}

@@ -65,7 +65,9 @@ func (t *Table) Count(hash uint64, op *Op, res *Result) error {
 	if t.shared != nil {
 		hash = t.shared.scramble(hash)
 	}
-	t.sweepIfDue(op.Now)
+	if t.sweepIsDue(op.Now) {
+		t.sweep(op.Now)
+	}
 	i := t.shardOf(hash)
 	if err := t.lock(i, true); err != nil {
 		return err
@@ -82,7 +84,9 @@ func (t *Table) Count(hash uint64, op *Op, res *Result) error {
 // higher here stands, because answers arrive out of order and because the
 // other Counter never hears of what was counted here.
 func (t *Table) Remember(hash uint64, op *Op, res *Result) {
-	t.sweepIfDue(op.Now)
+	if t.sweepIsDue(op.Now) {
+		t.sweep(op.Now)
+	}
 	sh := &t.shards[t.shardOf(hash)]
 	sh.Lock()
 	at, old := sh.load(hash, op)
@@ -147,10 +151,9 @@ func (t *Table) unlock(i int) {
 	t.shards[i].Unlock()
 }
 
-func (t *Table) sweepIfDue(now int64) {
-	if wait := t.totals.sweepAt.Load() - now; wait <= 0 || wait > sweepEvery+maxLag {
-		t.sweep(now)
-	}
+func (t *Table) sweepIsDue(now int64) bool {
+	wait := t.totals.sweepAt.Load() - now
+	return wait <= 0 || wait > sweepEvery+maxLag
 }
 
 // sweep goes on through the shards until it has used up its budget, so that no
