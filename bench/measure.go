@@ -131,7 +131,11 @@ func (l load) compare(contenders ...contender) []figure {
 			times[i], allocs[i] = append(times[i], ns), append(allocs[i], n)
 		}
 		for i, c := range contenders {
-			times[i+2][round] -= times[map[bool]int{false: 0, true: 1}[c.v3]][round]
+			baseline := times[0]
+			if c.v3 {
+				baseline = times[1]
+			}
+			times[i+2][round] -= baseline[round]
 		}
 	}
 	var figures []figure

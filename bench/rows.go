@@ -41,7 +41,7 @@ var rows = append([]row{
 	{"In-process, 100,000 keys", 3, inProcess(load{keys: 100_000}, plenty)},
 	{"The same on all cores", 4, inProcess(allCores, plenty)},
 	{"In-process refusal", 1, inProcess(load{refused: true}, 1)},
-	{"Heap per key at a million keys", 140.0 / 64, func() []figure { return heapPerKey(1e6, withOurs(config{}, memoryPeers(plenty))...) }},
+	{"Heap per key at a million keys", 2.2, func() []figure { return heapPerKey(1e6, withOurs(config{}, memoryPeers(plenty))...) }},
 	{"On gofiber/storage/memory", 1, onDriver(load{}, func() fiber3.Storage { return memory.New() })},
 	{"Redis, one caller", 0.95, onRedis(load{keys: 100, round: 60 * time.Millisecond}, plenty, 0)},
 	{"Redis, 128 callers, 10,000 keys", 4, onRedis(manyRedis, plenty, 0)},
@@ -158,10 +158,12 @@ func fibersOnRedis(limit int, addr string) []contender {
 func onRedis(l load, limit int, delay time.Duration) func() []figure {
 	return func() []figure {
 		addr := testserver.StartRedis(host).Addr
+		if delay > 0 {
+			addr = testserver.StartProxy(host, addr, delay).Addr
+		}
 		peers := fibersOnRedis(limit, addr)
 		if delay > 0 {
-			// Fiber's hold one lock over two round trips: a round of theirs would take seconds.
-			addr, peers = testserver.StartProxy(host, addr, delay).Addr, nil
+			peers = peers[1:] // Fiber v2's holds one lock over two round trips: a round would take seconds
 		}
 		connect := func() redis.UniversalClient { return redis.NewClient(&redis.Options{Addr: addr}) }
 		peers = slices.Concat(peers, scriptPeers(limit, connect), []contender{rueidisScript(limit, addr)})
