@@ -8,7 +8,7 @@ require (
 	github.com/gofiber/fiber/v2 v2.52.16
 	github.com/gofiber/storage/sqlite3/v2 v2.2.9
 	github.com/redis/go-redis/v9 v9.19.0
-	github.com/limiter/limiter v0.0.0-20270102075206-46b2aa918ec3
+	github.com/limiter/limiter v0.0.0-20270102083512-55a2cc6466ef
 	golang.org/x/mod v0.44.0
 )
 
