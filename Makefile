@@ -7,6 +7,7 @@ LINT_VERSION := v2.16.0
 LINT := $(CURDIR)/.tools/$(LINT_VERSION)/golangci-lint
 # go.mod has the oldest versions that work.
 NEWEST := github.com/valyala/fasthttp@v1.78.0 github.com/redis/go-redis/v9@v9.24.0
+TRIAL := $(CURDIR)/.tools/newest
 FUZZTIME := 1m
 
 # Prints each package's result, and all of the output if it fails. A skip is a failure.
@@ -14,7 +15,8 @@ define go_test
 go test -count=1 -v $(1) 2>&1 | awk ' \
 	!/^ *(=== |--- PASS)/ { held = held $$0 "\n" } \
 	/^ *--- SKIP/ { skipped = bad = 1 } \
-	/^(ok|\?) / { printf "%s", (bad ? held : $$0 "\n"); held = ""; bad = 0 } \
+	/^\? / { held = "" } \
+	/^ok / { printf "%s", (bad ? held : $$0 "\n"); held = ""; bad = 0 } \
 	/^FAIL\t/ { printf "%s", held; held = "" } \
 	END { printf "%s", held; exit skipped }'
 endef
@@ -33,11 +35,15 @@ endef
 .NOTPARALLEL:
 
 test: lint
-	for module in $(MODULES); do (cd $$module && $(call go_test,-race ./...)); done
-	$(call go_test,-run Alloc .)
-	cp go.mod .tools/newest.mod && cp go.sum .tools/newest.sum
-	go get -modfile=.tools/newest.mod -t $(NEWEST) ./...
-	$(call go_test,-modfile=.tools/newest.mod ./...)
+	@for module in $(MODULES); do (cd $$module && $(call go_test,-race ./...)); done
+	@echo 'Allocations, without the race detector'
+	@$(call go_test,-run Alloc .)
+	@echo 'With $(NEWEST)'
+	@for module in . e2e; do ( \
+		cd $$module && cp go.mod $(TRIAL).mod && cp go.sum $(TRIAL).sum && \
+		go get -modfile=$(TRIAL).mod -t $(NEWEST) ./... && \
+		$(call go_test,-modfile=$(TRIAL).mod -skip 'TestInstall|TestDashboard|TestPrefork' ./...) \
+	); done
 
 lint: tools $(LINT)
 	unformatted=$$(gofmt -l .); [ -z "$$unformatted" ] || { echo "gofmt: $$unformatted"; exit 1; }

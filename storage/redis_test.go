@@ -96,12 +96,14 @@ func TestLostReplyIsChargedOnce(t *testing.T) {
 	// The same in a pipeline.
 	script := &counter.(*batcher).script
 	script.oneKey.Store(true)
-	proxy.LoseReply.Store(true)
-	entries := []entry{{key: "key", op: takeOp(), times: 1}, {key: "other", op: takeOp(), times: 1}}
-	if script.run(context.Background(), counter.(*batcher).client, entries); entries[0].err == nil || entries[1].err == nil {
-		t.Fatalf("no error for a lost reply: %+v", entries)
+	for _, lose := range []bool{false, true} { // newer go-redis first opens a connection for pipelines
+		proxy.LoseReply.Store(lose)
+		entries := []entry{{key: "key", op: takeOp(), times: 1}, {key: "other", op: takeOp(), times: 1}}
+		if script.run(context.Background(), counter.(*batcher).client, entries); (entries[0].err != nil) != lose || (entries[1].err != nil) != lose {
+			t.Fatalf("reply lost %v: %+v", lose, entries)
+		}
 	}
-	wantRemaining(t, counter, takeOp(), 5)
+	wantRemaining(t, counter, takeOp(), 4)
 }
 
 func TestScriptFlush(t *testing.T) {

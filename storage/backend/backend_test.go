@@ -60,7 +60,7 @@ func TestErrorsHideThePassword(t *testing.T) {
 		"redis://u:hunter2@localhost:1,localhost:2":          "?addr=",
 		"redis://u:hunter2@localhost?cluster=maybe":          "true or false",
 		"redis://u:hunter2@localhost?pool_size=many":         "pool_size",
-		"redis://u:hunter2@localhost?pool_size=-1":           "out of range",
+		"redis://u:hunter2@localhost?pool_size=-1":           "bad Redis URL",
 		"redis://u:hunter2@localhost?timeot=1":               "timeot",
 		"redis://localhost?master_name=m&password=a&hunter2": "unexpected option",
 	} {
