@@ -6,6 +6,7 @@ require (
 	github.com/chromedp/cdproto v0.162.7
 	github.com/chromedp/chromedp v0.25.0
 	github.com/gofiber/fiber/v2 v2.52.16
+	github.com/gofiber/storage/memory/v2 v2.1.2
 	github.com/gofiber/storage/sqlite3/v2 v2.2.9
 	github.com/redis/go-redis/v9 v9.19.0
 	github.com/limiter/limiter v0.0.0-20270102083512-55a2cc6466ef
@@ -16,7 +17,6 @@ require (
 	github.com/andybalholm/brotli v1.1.0 // indirect
 	github.com/cespare/xxhash/v2 v2.3.0 // indirect
 	github.com/go-json-experiment/json v0.0.0-20260213210345-44df1a37e875 // indirect
-	github.com/gofiber/storage/memory/v2 v2.1.2 // indirect
 	github.com/gofiber/storage/redis/v3 v3.4.3 // indirect
 	github.com/google/uuid v1.6.0 // indirect
 	github.com/klauspost/compress v1.18.3 // indirect

@@ -57,7 +57,7 @@ func (f *family) held(t *testing.T) (files []string, socket string) {
 }
 
 func TestPrefork(t *testing.T) {
-	binary := testserver.Build(t, "./testdata/prefork")
+	binary := testserver.Build(t, "./preforkapp")
 
 	t.Run("OneBudget", func(t *testing.T) {
 		first, second := startFamily(t, exec.Command(binary)), startFamily(t, exec.Command(binary))

@@ -1,4 +1,4 @@
-// Command prefork is a Prefork app whose answers name the child that gave them.
+// Command preforkapp is a Prefork app whose answers name the child that gave them.
 package main
 
 import (
