@@ -81,6 +81,9 @@ func (l *Limiter) ResetKey(ctx context.Context, key Key, limit ...Limit) (Result
 }
 
 func (l *Limiter) forRequest(c *fiber.Ctx, kind storage.Kind) (Result, error) {
+	if l.off {
+		return noLimit, nil
+	}
 	x := enter(c)
 	defer x.leave(c)
 	// The handler may since have changed what the key function reads.

@@ -129,8 +129,5 @@ func (s *settings) resolveLimit() (err error) {
 		s.off = true
 	}
 	s.cfg.Max = cmp.Or(s.cfg.Max, 5)
-	if s.off {
-		s.cfg.Max, s.cfg.LimitFunc = unlimited, nil
-	}
 	return nil
 }
