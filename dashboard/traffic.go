@@ -24,7 +24,9 @@ type limiterStats struct {
 		counts [outcomes]atomic.Int64
 		_      [128 - 8*outcomes]byte
 	}
-	second   atomic.Int64 // of the last request, which spares most of them the clock
+	// second is that of the last request without and with a limit, which spares
+	// most of them the clock and the lock. LimitFunc gives none without a key.
+	second   [2]atomic.Int64
 	down     atomic.Bool
 	failedAt atomic.Int64 // 1 + the step of the last failed call
 
@@ -46,13 +48,13 @@ func (d *Dashboard) now() int64 { return int64(time.Since(d.started) / step) }
 // OnDecision implements limiter.Observer.
 func (d *Dashboard) OnDecision(e limiter.Decision) {
 	if s := d.statsFor(e.Limiter); s != nil {
-		if second := e.Time.Unix(); s.second.Load() != second {
+		if last, second := &s.second[min(e.Window, 1)], e.Time.Unix(); last.Load() != second {
 			s.mu.Lock()
 			s.advance(d.now())
-			if s.backend = e.Backend; e.Window > 0 { // LimitFunc gives none without a key
+			if s.backend = e.Backend; e.Window > 0 {
 				s.limit = limiter.Limit{Max: e.Limit, Window: e.Window}
-				s.second.Store(second)
 			}
+			last.Store(second)
 			s.mu.Unlock()
 		}
 		stripe := stripeOfCPU.Get()
