@@ -26,10 +26,11 @@ var twins struct {
 	made map[string]int
 }
 
-func newOrigin(s *settings) origin {
+// newOrigin spells site from what the user gave: it is part of the stored format.
+func newOrigin(s *settings, given *Config) origin {
 	o := origin{site: s.cfg.Name}
 	if s.cfg.Name == "" {
-		o.site = fmt.Sprint(s.cfg.Max, s.cfg.Expiration, s.methods, s.paths, caller())
+		o.site = fmt.Sprintf("%d %v %q %q %q %s", s.cfg.Max, s.cfg.Expiration, given.Methods, given.Include, given.Exclude, caller())
 	}
 	if s.cfg.Storage == nil && s.cfg.Counter == nil && fiber.IsChild() {
 		_ = shm.Join() // now, while the siblings are running; opening the table reports a failure
@@ -51,7 +52,7 @@ func caller() string {
 	for {
 		frame, more := frames.Next()
 		if !more || !strings.HasPrefix(frame.Function, reflect.TypeFor[Config]().PkgPath()+".") {
-			return fmt.Sprint(frame.Function, frame.Line)
+			return fmt.Sprintf("%s:%d", frame.Function, frame.Line)
 		}
 	}
 }

@@ -104,3 +104,16 @@ func TestRedisStoresTheSameFormat(t *testing.T) {
 	// What the script wrote, a plain driver reads.
 	limited(limiter.Config{Name: "api", Max: 2, Storage: &faulty{rows: map[string][]byte{goldenKey: value}}}).expect(t, "200 429", get())
 }
+
+func TestStoredFormatOfAWrappedLimiter(t *testing.T) {
+	store := &faulty{}
+	limit := madeAtLineOne(limiter.Config{Methods: []string{"GET"}, Include: []string{"/*"}, Storage: store})
+	behind(func(c *fiber.Ctx) error { return limit(c) }, ok).send(get())
+	equal(t, strings.Join(slices.Collect(maps.Keys(store.rows)), " "), "rl1_07f29590fcd85e0f5dfbb9c395175b94")
+}
+
+// madeAtLineOne stays last in this file, because of its line directive.
+func madeAtLineOne(cfg limiter.Config) fiber.Handler {
+//line identity_test.go:1
+	return limiter.New(cfg)
+}

@@ -64,7 +64,7 @@ func newLimiter(config Config) (*Limiter, error) {
 	if err != nil {
 		return nil, err
 	}
-	l := &Limiter{settings: s, origin: newOrigin(&s)}
+	l := &Limiter{settings: s, origin: newOrigin(&s, &config)}
 	l.handler = l.handle
 	if l.cfg.Name != "" {
 		l.bind.Do(func() { l.counter.open(l, l.cfg.Name, "name "+l.cfg.Name) })
