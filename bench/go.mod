@@ -10,7 +10,7 @@ require (
 	github.com/gofiber/storage/redis/v3 v3.4.3
 	github.com/redis/go-redis/v9 v9.24.0
 	github.com/redis/rueidis v1.0.80
-	github.com/limiter/limiter v0.0.0-20270102084618-6337348751a7
+	github.com/limiter/limiter v0.0.0-20270102085048-2aead3eb9a04
 	github.com/sethvargo/go-limiter v1.2.0
 	github.com/ulule/limiter/v3 v3.11.2
 	github.com/valyala/fasthttp v1.78.0

@@ -9,7 +9,7 @@ require (
 	github.com/gofiber/storage/memory/v2 v2.1.2
 	github.com/gofiber/storage/sqlite3/v2 v2.2.9
 	github.com/redis/go-redis/v9 v9.19.0
-	github.com/limiter/limiter v0.0.0-20270102084618-6337348751a7
+	github.com/limiter/limiter v0.0.0-20270102085048-2aead3eb9a04
 	golang.org/x/mod v0.44.0
 )
 
