@@ -62,7 +62,7 @@ bench:
 	cd bench && go run . -docs ../docs
 
 fuzz:
-	for package in . ./storage; do \
+	for package in $$(go list ./...); do \
 		for target in $$(go test -list '^Fuzz' $$package | grep '^Fuzz'); do \
 			go test -run '^$$' -fuzz "^$$target$$" -fuzztime $(FUZZTIME) $$package; \
 		done; \

@@ -88,15 +88,3 @@ type Config struct {
 	// StorageTimeout is how long the store has to answer. Default: 250 ms.
 	StorageTimeout time.Duration
 }
-
-// Policy says what a limiter does while its store fails.
-type Policy uint8
-
-const (
-	// FailLocal counts in this process, going on from the store's last count.
-	FailLocal Policy = iota
-	// FailOpen admits every request.
-	FailOpen
-	// FailClosed answers 503, with the code [CodeUnavailable].
-	FailClosed
-)

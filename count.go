@@ -10,13 +10,16 @@ import (
 	"github.com/gofiber/fiber/v2"
 
 	"github.com/limiter/limiter/internal/breaker"
+	"github.com/limiter/limiter/internal/keyhash"
+	"github.com/limiter/limiter/internal/stores"
+	"github.com/limiter/limiter/internal/table"
 	"github.com/limiter/limiter/storage"
 )
 
 // decision is one operation on one key, and what came of it.
 type decision struct {
 	limiter *Limiter
-	hash    KeyHash
+	hash    keyhash.Hash
 	slot    uint64 // the key's hash in the private table
 	op      storage.Op
 	res     storage.Result
@@ -28,10 +31,10 @@ type decision struct {
 // counter is where a limiter counts. Without a store or a shared table it
 // counts in local; with one, local follows along and takes over on a failure.
 type counter struct {
-	hasher
+	hasher        keyhash.Hasher
 	name, backend string
-	local         *storage.Table
-	shared        *storage.Table
+	local         *table.Table
+	shared        *table.Table
 	store         storage.Counter
 	refusals      *refusals
 	inProcess     bool // no other process counts here, and it cannot be lost
@@ -42,14 +45,14 @@ type counter struct {
 }
 
 func (c *counter) open(l *Limiter, name, identity string) {
-	c.hasher = newHasher(identity, l.sliding, l.secret)
+	c.hasher = keyhash.NewHasher(identity, l.sliding, l.secret)
 	c.name, c.backend, c.policy, c.observer = name, "table", l.cfg.OnStorageError, l.cfg.Observer
-	c.local = storage.NewTable(l.cfg.MaxKeys)
+	c.local = table.NewTable(l.cfg.MaxKeys)
 	switch {
 	case l.cfg.Counter != nil:
-		c.backend, c.store = "counter", breaker.New(storage.WithTimeout(l.cfg.Counter, l.cfg.StorageTimeout), c.storeChanged)
+		c.backend, c.store = "counter", breaker.New(stores.WithTimeout(l.cfg.Counter, l.cfg.StorageTimeout), c.storeChanged)
 	case l.cfg.Storage != nil:
-		c.backend, c.store = storage.Driver(l.cfg.Storage), storage.New(l.cfg.Storage, l.cfg.StorageTimeout)
+		c.backend, c.store = stores.Driver(l.cfg.Storage), stores.New(l.cfg.Storage, l.cfg.StorageTimeout)
 		if c.inProcess = c.backend == "memory"; !c.inProcess {
 			c.store = breaker.New(c.store, c.storeChanged)
 		} else if fiber.IsChild() {
@@ -59,11 +62,11 @@ func (c *counter) open(l *Limiter, name, identity string) {
 			c.refusals = new(refusals)
 		}
 	case fiber.IsChild():
-		table, err := storage.NewSharedTable(fmt.Sprint(l.origin.twin, " ", identity), l.cfg.MaxKeys, l.cfg.StorageTimeout, c.storeChanged)
+		shared, err := table.NewSharedTable(fmt.Sprint(l.origin.twin, " ", identity), l.cfg.MaxKeys, l.cfg.StorageTimeout, c.storeChanged)
 		if err != nil {
 			countsAlone(fmt.Sprintf("memory cannot be shared here (%q); set Config.Storage to Redis", err))
 		} else {
-			c.backend, c.shared = "prefork", table
+			c.backend, c.shared = "prefork", shared
 		}
 	}
 	c.inProcess = c.inProcess || c.private()
@@ -90,9 +93,9 @@ func (l *Limiter) prepare(d *decision, kind storage.Kind, key []byte, limit Limi
 	window, op := int64((limit.Window+time.Millisecond-1)/time.Millisecond), &d.op
 	op.Kind, op.Sliding, op.Max, op.Cost = kind, l.sliding, int64(max(limit.Max, 0)), int64(cost)
 	op.Window, op.Now, op.Charged = window, l.counter.now(), 0
-	d.slot = l.counter.hasher.private(key, window)
-	if d.hash = (KeyHash{hi: d.slot}); !l.counter.private() {
-		d.hash = l.counter.hasher.shared(key, window, &d.scratch)
+	d.slot = l.counter.hasher.Private(key, window)
+	if d.hash = keyhash.Short(d.slot); !l.counter.private() {
+		d.hash = l.counter.hasher.Shared(key, window, &d.scratch)
 	}
 }
 
@@ -124,7 +127,7 @@ func (c *counter) countLocally(d *decision) {
 // ask puts d's operation to the store or the shared table.
 func (c *counter) ask(ctx context.Context, d *decision) error {
 	if c.shared != nil {
-		return c.storeFailed(c.shared.Count(d.hash.hi, &d.op, &d.res))
+		return c.storeFailed(c.shared.Count(d.hash.Bits(), &d.op, &d.res))
 	}
 	era, refused := c.refusals.recall(d)
 	if refused {
@@ -134,7 +137,7 @@ func (c *counter) ask(ctx context.Context, d *decision) error {
 	if c.observer != nil {
 		start = time.Now()
 	}
-	res, err := c.store.Apply(ctx, d.hash.stored(), d.op)
+	res, err := c.store.Apply(ctx, d.hash.Stored(), d.op)
 	if c.observer != nil && !errors.Is(err, breaker.ErrDown) {
 		d.took = time.Since(start)
 	}

@@ -12,22 +12,6 @@ import (
 	"github.com/limiter/limiter/storage"
 )
 
-// Result is a key's standing with a limiter. Where no limit applies, Limit and
-// Remaining are math.MaxInt.
-type Result struct {
-	// Allowed says that the request was admitted, or for a peek that one would be.
-	Allowed   bool
-	Limit     int
-	Remaining int
-	Window    time.Duration
-	// Reset is the time until the window ends, or for a refusal the true wait.
-	Reset time.Duration
-	// RetryAfter is, if not Allowed, the wait to report: Config.RetryAfter, else Reset.
-	RetryAfter time.Duration
-	// Degraded says that the store failed, and OnStorageError decided.
-	Degraded bool
-}
-
 // ErrNoKey is the error for the zero [Key].
 var ErrNoKey = errors.New("limiter: the Key is empty")
 
@@ -106,7 +90,7 @@ func (l *Limiter) forRequest(c *fiber.Ctx, kind storage.Kind) (Result, error) {
 }
 
 func (l *Limiter) forKey(ctx context.Context, kind storage.Kind, key Key, limits []Limit) (Result, error) {
-	limit := Limit{l.cfg.Max, l.cfg.Expiration}
+	limit := Limit{Max: l.cfg.Max, Window: l.cfg.Expiration}
 	switch {
 	case key == Key{}:
 		return Result{}, ErrNoKey

@@ -3,6 +3,7 @@ package limiter
 import (
 	"sync/atomic"
 
+	"github.com/limiter/limiter/internal/keyhash"
 	"github.com/limiter/limiter/storage"
 )
 
@@ -18,14 +19,14 @@ type refusals struct {
 }
 
 type refusal struct {
-	hash  KeyHash
+	hash  keyhash.Hash
 	era   uint64
 	at    int64
 	state storage.State
 }
 
-func (r *refusals) slot(hash KeyHash) *atomic.Pointer[refusal] {
-	return &r.seen[hash.lo%uint64(len(r.seen))]
+func (r *refusals) slot(hash keyhash.Hash) *atomic.Pointer[refusal] {
+	return &r.seen[hash.Bits()%uint64(len(r.seen))]
 }
 
 // recall refuses d if a recent count does. It returns the era to give to note.

@@ -12,13 +12,6 @@ import (
 	"github.com/gofiber/fiber/v2"
 )
 
-// Limit is a number of requests in a window. A Max of 0 or less refuses every
-// request, and a zero Window means the Config's.
-type Limit struct {
-	Max    int
-	Window time.Duration
-}
-
 // Unlimited is the Limit of a request that is not counted.
 var Unlimited = Limit{Max: unlimited}
 
@@ -113,10 +106,10 @@ func parseLimit(text string) (Limit, error) {
 	case allDigits(window):
 		return Limit{}, errors.New("give the window a unit, as in 60/10s")
 	case windowUnits[window] != 0:
-		return Limit{n, windowUnits[window]}, nil
+		return Limit{Max: n, Window: windowUnits[window]}, nil
 	}
 	length, err := parseWindow(window)
-	return Limit{n, length}, err
+	return Limit{Max: n, Window: length}, err
 }
 
 func squeeze(s string) string { return strings.ToLower(strings.Join(strings.Fields(s), "")) }
@@ -127,7 +120,7 @@ func validWindow(d time.Duration) bool { return time.Millisecond <= d && d <= ma
 
 func (l *Limiter) limitFor(c *fiber.Ctx) Limit {
 	if l.cfg.LimitFunc == nil {
-		return Limit{l.cfg.Max, l.cfg.Expiration}
+		return Limit{Max: l.cfg.Max, Window: l.cfg.Expiration}
 	}
 	return l.askLimit(c)
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/limiter/limiter"
+	"github.com/limiter/limiter/internal/stores"
 	"github.com/limiter/limiter/internal/testserver"
 	"github.com/limiter/limiter/storage"
 	"github.com/limiter/limiter/storage/backend"
@@ -45,7 +46,7 @@ func TestClusterWhileSlotsMove(t *testing.T) {
 	var busyKey atomic.Pointer[string]
 	var instances []storage.Counter
 	for _, url := range []string{"?cluster=true", "?addr=" + addrs[1]} {
-		instances = append(instances, watched{storage.New(open(t, "redis://"+addrs[0]+url), patient), &busyKey})
+		instances = append(instances, watched{stores.New(open(t, "redis://"+addrs[0]+url), patient), &busyKey})
 	}
 	done := make(chan struct{})
 	go func() {
@@ -120,7 +121,7 @@ func TestOneClusterNodeHangs(t *testing.T) {
 // A plain client on a clustered service gets CROSSSLOT for a batch.
 func TestPlainClientOnACluster(t *testing.T) {
 	nodes, addrs := testserver.StartCluster(t, 1)
-	storagetest.Run(t, storage.New(open(t, "redis://"+addrs[0]), patient))
+	storagetest.Run(t, stores.New(open(t, "redis://"+addrs[0]), patient))
 	if stats := nodes[0].Do("info", "errorstats"); !strings.Contains(stats, "CROSSSLOT") {
 		t.Errorf("no batch crossed slots: %s", stats)
 	}
@@ -131,7 +132,7 @@ func TestRing(t *testing.T) {
 	var instances []storage.Counter
 	for range 2 {
 		ring := redis.NewRing(&redis.RingOptions{Addrs: map[string]string{"a": shards[0].Addr, "b": shards[1].Addr}})
-		instances = append(instances, storage.New(testserver.StorageOf(t, ring), patient))
+		instances = append(instances, stores.New(testserver.StorageOf(t, ring), patient))
 	}
 	storagetest.Run(t, instances...)
 	if shards[0].ScriptCalls() == 0 || shards[1].ScriptCalls() == 0 {
@@ -153,7 +154,7 @@ func TestSentinelFailover(t *testing.T) {
 		return strings.Contains(sentinel.Do("info", "sentinel"), "slaves=1")
 	})
 	url := "redis://" + sentinel.Addr + "?master_name=main"
-	counter := storage.New(open(t, url), patient)
+	counter := stores.New(open(t, url), patient)
 	app := instance(t, limiter.Config{Max: 100, Storage: open(t, url)})
 
 	t.Run("Before", func(t *testing.T) { storagetest.Run(t, counter) })
@@ -175,8 +176,8 @@ func TestSentinelFailover(t *testing.T) {
 func TestSQLite(t *testing.T) {
 	store := sqlite3.New(sqlite3.Config{Database: filepath.Join(t.TempDir(), "limits.db") + "?_journal_mode=WAL"})
 	defer store.Close()
-	storagetest.Run(t, storage.New(store, patient), storage.New(store, patient))
-	if name := storage.Driver(store); name != "sqlite3" {
+	storagetest.Run(t, stores.New(store, patient), stores.New(store, patient))
+	if name := stores.Driver(store); name != "sqlite3" {
 		t.Errorf("the driver is called %q", name)
 	}
 }

@@ -12,7 +12,7 @@ import (
 	"go.opentelemetry.io/otel/metric"
 	"go.opentelemetry.io/otel/trace"
 
-	"github.com/limiter/limiter"
+	"github.com/limiter/limiter/core"
 )
 
 const (
@@ -32,7 +32,7 @@ const (
 //
 // No label comes from a request. A refusal also adds the event "limiter.refused"
 // to the span in c.UserContext().
-func New(provider metric.MeterProvider) (limiter.Observer, error) {
+func New(provider metric.MeterProvider) (core.Observer, error) {
 	if provider == nil {
 		provider = otel.GetMeterProvider()
 	}
@@ -65,7 +65,7 @@ type source struct{ name, backend string }
 
 // labels are made once for each limiter, so that recording allocates nothing.
 type labels struct {
-	byOutcome [limiter.Unavailable + 1][]metric.AddOption
+	byOutcome [core.Unavailable + 1][]metric.AddOption
 	store     metric.MeasurementOption
 	timing    []metric.RecordOption
 }
@@ -77,19 +77,19 @@ func (o *observer) labelsFor(name, backend string) *labels {
 	l := &labels{store: metric.WithAttributes(nameKey.String(name), backendKey.String(backend))}
 	l.timing = []metric.RecordOption{l.store}
 	for i := range l.byOutcome {
-		l.byOutcome[i] = []metric.AddOption{metric.WithAttributes(nameKey.String(name), outcomeKey.String(limiter.Outcome(i).String()))}
+		l.byOutcome[i] = []metric.AddOption{metric.WithAttributes(nameKey.String(name), outcomeKey.String(core.Outcome(i).String()))}
 	}
 	o.labels.Store(source{name, backend}, l)
 	return l
 }
 
-func (o *observer) OnDecision(d limiter.Decision) {
+func (o *observer) OnDecision(d core.Decision) {
 	l := o.labelsFor(d.Limiter, d.Backend)
 	o.decisions.Add(d.Context, 1, l.byOutcome[d.Outcome]...)
 	if d.StorageTime > 0 {
 		o.duration.Record(d.Context, d.StorageTime.Seconds(), l.timing...)
 	}
-	if d.Outcome != limiter.Refused && d.Outcome != limiter.WouldRefuse {
+	if d.Outcome != core.Refused && d.Outcome != core.WouldRefuse {
 		return
 	}
 	span := trace.SpanFromContext(d.Context)
@@ -109,14 +109,14 @@ func (o *observer) OnDecision(d limiter.Decision) {
 	))
 }
 
-func (o *observer) OnStorage(e limiter.StorageEvent) {
+func (o *observer) OnStorage(e core.StorageEvent) {
 	ctx, store := context.Background(), o.labelsFor(e.Limiter, e.Backend).store
 	switch e.Kind {
-	case limiter.StorageFailed:
+	case core.StorageFailed:
 		o.errors.Add(ctx, 1, store)
-	case limiter.StorageDown:
+	case core.StorageDown:
 		o.down.Record(ctx, 1, store)
-	case limiter.StorageRecovered:
+	case core.StorageRecovered:
 		o.down.Record(ctx, 0, store)
 	}
 }

@@ -1,6 +1,5 @@
-// Package storage holds the limiter's counters: the [Counter] interface, the
-// window arithmetic that all of them share, and the counters for the
-// in-process table, for Redis and for any gofiber/storage driver.
+// Package storage is the contract for the limiter's backends: the [Counter]
+// interface, and the arithmetic that all of them share.
 //
 // Times are Unix milliseconds and durations are milliseconds throughout.
 package storage
@@ -20,6 +19,10 @@ type Counter interface {
 	// taken effect.
 	Apply(ctx context.Context, key string, op Op) (Result, error)
 }
+
+// ErrForeignValue means that a store holds something else under a counter's
+// key. The store itself is working, and [Reset] clears the key.
+var ErrForeignValue = errors.New("the stored value is not a counter of format version 1")
 
 // Kind says what an [Op] does.
 type Kind uint8

@@ -4,9 +4,11 @@ import (
 	"context"
 	"fmt"
 	"sync"
+	"testing"
 	"time"
 
 	"github.com/limiter/limiter/storage"
+	"github.com/limiter/limiter/storage/storagetest"
 )
 
 // mapCounter is a whole backend. A real one would use its database's
@@ -55,4 +57,8 @@ func ExampleIncrementFunc() {
 	// true 1 <nil>
 	// true 0 <nil>
 	// false 0 <nil>
+}
+
+func TestTheExampleConforms(t *testing.T) {
+	storagetest.Run(t, &mapCounter{states: map[string]storage.State{}})
 }

@@ -1,35 +1,34 @@
 package storage
 
-import "math"
+import (
+	"math"
 
-const (
-	// maxCount is the largest count that Lua's numbers hold exactly.
-	maxCount = 1<<53 - 1
-
-	// maxLag is how far a caller's clock may trail the one that opened the
-	// window. Requests that overtake each other trail a little; more than this
-	// is a clock that stepped back.
-	maxLag = 10_000
+	"github.com/limiter/limiter/internal/format"
 )
+
+// maxLag is how far a caller's clock may trail the one that opened the window.
+// Requests that overtake each other trail a little; more than this is a clock
+// that stepped back.
+const maxLag = 10_000
 
 // Apply is the window arithmetic: it returns the State to keep after op, and
 // op's Result. A State that comes back unchanged need not be stored.
 //
 // redis.lua makes the same change of State, and storagetest holds the two together.
 func Apply(s State, op Op) (next State, res Result) {
-	next = s.apply(&op, &res)
+	next = s.Next(&op, &res)
 	return next, res
 }
 
-// apply spares the table the copying of Op and Result.
-func (s State) apply(op *Op, res *Result) State {
+// Next is [Apply] without the copying of Op and Result, for the fastest backends.
+func (s State) Next(op *Op, res *Result) State {
 	if op.Kind == Reset {
 		s = State{}
 	}
 	if s.End-op.Now > op.Window+maxLag {
 		s.End = op.Now + op.Window
 	}
-	now := s.at(op)
+	now := s.At(op)
 	if op.Kind == Refund {
 		switch {
 		case op.Charged == now.End && now.Count > 0:
@@ -42,7 +41,7 @@ func (s State) apply(op *Op, res *Result) State {
 	}
 
 	left := min(now.End-op.Now, op.Window)
-	limit := min(op.Max, maxCount)
+	limit := min(op.Max, format.MaxCount)
 	used := now.Count + weigh(now.Previous, left, op.Window)
 	allowed := limit > 0 && op.Cost <= max(limit-used, 0)
 	var retry int64
@@ -58,22 +57,22 @@ func (s State) apply(op *Op, res *Result) State {
 }
 
 // Expires returns the time from which s no longer matters and may be deleted.
-func (s State) Expires(op Op) int64 { return s.End + op.afterlife() }
+func (s State) Expires(op Op) int64 { return s.End + op.Retention() }
 
-// afterlife is how long a count matters after its window has ended.
-func (op *Op) afterlife() int64 {
+// Retention is how long a count matters after its window has ended.
+func (op *Op) Retention() int64 {
 	if op.Sliding {
 		return op.Window
 	}
 	return 0
 }
 
-// at moves s on to the window that holds op.Now.
-func (s State) at(op *Op) State {
+// At moves s on to the window that holds op.Now.
+func (s State) At(op *Op) State {
 	switch {
 	case op.Now < s.End:
 		return s
-	case s.Count > 0 && op.Now < s.End+op.afterlife():
+	case s.Count > 0 && op.Now < s.End+op.Retention():
 		return State{End: s.End + op.Window, Previous: s.Count}
 	}
 	return State{End: op.Now + op.Window}

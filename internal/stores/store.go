@@ -1,4 +1,5 @@
-package storage
+// Package stores counts in Redis and in any gofiber/storage driver.
+package stores
 
 import (
 	"context"
@@ -9,6 +10,9 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/limiter/limiter/internal/format"
+	"github.com/limiter/limiter/storage"
 )
 
 // Store is the part of fiber.Storage that counting needs.
@@ -22,7 +26,7 @@ type redisStore interface{ Conn() redis.UniversalClient }
 // New returns the Counter for a gofiber/storage driver: an atomic script if
 // the driver is Redis, and otherwise Get and Set, which is exact within one
 // process. A call fails when the store takes longer than timeout.
-func New(store Store, timeout time.Duration) Counter {
+func New(store Store, timeout time.Duration) storage.Counter {
 	switch Driver(store) {
 	case "redis":
 		if s, ok := store.(redisStore); ok {
@@ -54,15 +58,15 @@ const maxTTL = 20 * 365 * 24 * time.Hour
 
 // update applies ops in order to a stored value, and fills in results. It
 // returns what to store in its place, if anything.
-func update(stored []byte, ops []Op, results []Result) (value []byte, ttl time.Duration, err error) {
+func update(stored []byte, ops []storage.Op, results []storage.Result) (value []byte, ttl time.Duration, err error) {
 	old, err := decode(stored)
 	foreign := err != nil
-	if foreign && ops[0].Kind != Reset {
+	if foreign && ops[0].Kind != storage.Reset {
 		return nil, 0, err
 	}
 	state := old
 	for i, op := range ops {
-		state, results[i] = Apply(state, op)
+		state, results[i] = storage.Apply(state, op)
 	}
 	if state == old && !foreign {
 		return nil, 0, nil
@@ -83,18 +87,28 @@ var (
 	memorySeed  = maphash.MakeSeed()
 )
 
-func (m memoryCounter) Apply(_ context.Context, key string, op Op) (Result, error) {
+func (m memoryCounter) Apply(_ context.Context, key string, op storage.Op) (storage.Result, error) {
 	mu := &memoryLocks[uint8(maphash.String(memorySeed, key))]
 	mu.Lock()
 	defer mu.Unlock()
 	stored, err := m.store.Get(key)
 	if err != nil {
-		return Result{}, err
+		return storage.Result{}, err
 	}
-	var res [1]Result
-	value, ttl, err := update(stored, []Op{op}, res[:])
+	var res [1]storage.Result
+	value, ttl, err := update(stored, []storage.Op{op}, res[:])
 	if value != nil {
 		err = m.store.Set(key, value, ttl)
 	}
 	return res[0], err
+}
+
+func encode(s storage.State) []byte { return format.Encode(format.State(s)) }
+
+func decode(b []byte) (storage.State, error) {
+	s, ours := format.Decode(b)
+	if !ours {
+		return storage.State{}, storage.ErrForeignValue
+	}
+	return storage.State(s), nil
 }

@@ -1,4 +1,4 @@
-package limiter
+package core
 
 import (
 	"log/slog"

@@ -1,4 +1,4 @@
-package storage
+package stores
 
 import (
 	"context"
@@ -10,31 +10,34 @@ import (
 	"time"
 
 	"github.com/limiter/limiter/internal/testserver"
+	"github.com/limiter/limiter/storage"
 )
 
-func takeOp() Op { return Op{Max: 10, Cost: 1, Window: 60_000, Now: time.Now().UnixMilli()} }
+func takeOp() storage.Op {
+	return storage.Op{Max: 10, Cost: 1, Window: 60_000, Now: time.Now().UnixMilli()}
+}
 
-func wantRemaining(t *testing.T, c Counter, op Op, want int64) {
+func wantRemaining(t *testing.T, c storage.Counter, op storage.Op, want int64) {
 	t.Helper()
 	if res, err := c.Apply(context.Background(), "key", op); err != nil || res.Remaining != want {
 		t.Fatalf("got %+v, %v; want %d remaining", res, err, want)
 	}
 }
 
-func redisCounter(t *testing.T, addr string) Counter {
+func redisCounter(t *testing.T, addr string) storage.Counter {
 	return New(testserver.Storage(t, addr), 10*time.Second)
 }
 
 // A batch, merged and split into calls, answers as its operations would one by one.
 func TestBatchEqualsOneByOne(t *testing.T) {
 	server := testserver.StartRedis(t)
-	script, r, states := &script{now: time.Now}, rand.New(rand.NewPCG(1, 1)), map[string]State{}
+	script, r, states := &script{now: time.Now}, rand.New(rand.NewPCG(1, 1)), map[string]storage.State{}
 	op, merged := takeOp(), 0
 	for range 20 {
 		type request struct {
 			index int
 			ahead int64
-			want  Result
+			want  storage.Result
 		}
 		var b batch
 		var requests []request
@@ -42,13 +45,13 @@ func TestBatchEqualsOneByOne(t *testing.T) {
 			k := r.IntN(8)
 			key := fmt.Sprint("key", k)
 			op.Now += r.Int64N(300)
-			op.Kind, op.Sliding = []Kind{Take, Take, Take, Take, Take, Refund, Refund, Peek, Reset}[r.IntN(9)], k%2 == 0
+			op.Kind, op.Sliding = []storage.Kind{storage.Take, storage.Take, storage.Take, storage.Take, storage.Take, storage.Refund, storage.Refund, storage.Peek, storage.Reset}[r.IntN(9)], k%2 == 0
 			op.Window, op.Max, op.Cost = 3000, 5+r.Int64N(20), r.Int64N(5)
 			op.Charged = states[key].End - r.Int64N(2)*op.Window
 			for range 1 + r.IntN(6) {
 				var req request
 				req.index, req.ahead = b.add(key, op)
-				states[key], req.want = Apply(states[key], op)
+				states[key], req.want = storage.Apply(states[key], op)
 				requests = append(requests, req)
 			}
 		}
@@ -135,12 +138,12 @@ func TestLostTTL(t *testing.T) {
 func TestForeignValueInRedis(t *testing.T) {
 	server := testserver.StartRedis(t)
 	counter, reset := redisCounter(t, server.Addr), takeOp()
-	reset.Kind = Reset
-	newer := encode(State{})
+	reset.Kind = storage.Reset
+	newer := encode(storage.State{})
 	newer[0]++
-	for _, value := range []string{"", "7", string(newer), string(encode(State{Count: -1}))} {
+	for _, value := range []string{"", "7", string(newer), string(encode(storage.State{Count: -1}))} {
 		server.Do("set", "key", value)
-		if _, err := counter.Apply(context.Background(), "key", takeOp()); !errors.Is(err, ErrForeignValue) {
+		if _, err := counter.Apply(context.Background(), "key", takeOp()); !errors.Is(err, storage.ErrForeignValue) {
 			t.Fatalf("%q: %v", value, err)
 		}
 		if server.Do("get", "key") != value || server.Client.PTTL(context.Background(), "key").Val() <= 0 {

@@ -1,9 +1,11 @@
-package storage
+package table
 
 import (
 	"math"
 	"math/bits"
 	"slices"
+
+	"github.com/limiter/limiter/storage"
 )
 
 // The low bits of a slot's tag.
@@ -50,21 +52,21 @@ func (sh *shard) after(i int) int {
 }
 
 // load returns the index and State of a key, or -1.
-func (sh *shard) load(hash uint64, op *Op) (int, State) {
+func (sh *shard) load(hash uint64, op *storage.Op) (int, storage.State) {
 	if sh.used == 0 {
-		return -1, State{}
+		return -1, storage.State{}
 	}
 	for i := sh.home(hash); ; i = sh.after(i) {
 		switch s := &sh.slots[i]; {
 		case s.tag == 0:
-			return -1, State{}
+			return -1, storage.State{}
 		case s.tag|flags == hash|flags:
-			return i, State{End: s.expires - op.afterlife(), Count: s.count, Previous: s.previous}
+			return i, storage.State{End: s.expires - op.Retention(), Count: s.count, Previous: s.previous}
 		}
 	}
 }
 
-func (sh *shard) save(i int, state State, op *Op, refused bool) {
+func (sh *shard) save(i int, state storage.State, op *storage.Op, refused bool) {
 	s := &sh.slots[i]
 	if s.expires <= op.Now {
 		s.tag &^= wasRefused
@@ -72,7 +74,7 @@ func (sh *shard) save(i int, state State, op *Op, refused bool) {
 	if refused {
 		s.tag |= wasRefused
 	}
-	s.expires, s.count, s.previous = state.End+op.afterlife(), state.Count, state.Previous
+	s.expires, s.count, s.previous = state.End+op.Retention(), state.Count, state.Previous
 	sh.earliest, sh.latest = min(sh.earliest, s.expires), max(sh.latest, s.expires)
 }
 

@@ -1,4 +1,6 @@
-package storage
+// Package table holds counters in memory: private to a process, or shared by
+// Prefork children.
+package table
 
 import (
 	"context"
@@ -7,13 +9,16 @@ import (
 	"math/bits"
 	"sync"
 	"sync/atomic"
+
+	"github.com/limiter/limiter/storage"
 )
 
 const (
 	maxShards    = 256
 	keysPerShard = 1024 // at least, so that a full shard has candidates to evict
 	sweepEvery   = 1000
-	sweepBudget  = 2048 // slots
+	maxClockStep = 10_000 // back, that the next sweep waits out
+	sweepBudget  = 2048   // slots
 )
 
 // Table is the in-process [Counter]: a sharded hash table with no pointers in
@@ -52,16 +57,16 @@ func NewTable(maxKeys int) *Table {
 }
 
 // Apply implements [Counter].
-func (t *Table) Apply(_ context.Context, key string, op Op) (Result, error) {
+func (t *Table) Apply(_ context.Context, key string, op storage.Op) (storage.Result, error) {
 	sum := sha256.Sum256([]byte(key))
-	var res Result
+	var res storage.Result
 	err := t.Count(binary.BigEndian.Uint64(sum[:]), &op, &res)
 	return res, err
 }
 
 // Count is Apply for a key that is hashed already, with a hash that clients
 // cannot predict. Only a shared table can fail.
-func (t *Table) Count(hash uint64, op *Op, res *Result) error {
+func (t *Table) Count(hash uint64, op *storage.Op, res *storage.Result) error {
 	if t.shared != nil {
 		hash = t.shared.scramble(hash)
 	}
@@ -74,7 +79,7 @@ func (t *Table) Count(hash uint64, op *Op, res *Result) error {
 	}
 	sh := &t.shards[i].shard
 	at, old := sh.load(hash, op)
-	t.store(sh, at, hash, old.apply(op, res), op, res)
+	t.store(sh, at, hash, old.Next(op, res), op, res)
 	t.unlock(i)
 	return nil
 }
@@ -83,23 +88,23 @@ func (t *Table) Count(hash uint64, op *Op, res *Result) error {
 // private Table can go on from it when that Counter fails. A count that is
 // higher here stands, because answers arrive out of order and because the
 // other Counter never hears of what was counted here.
-func (t *Table) Remember(hash uint64, op *Op, res *Result) {
+func (t *Table) Remember(hash uint64, op *storage.Op, res *storage.Result) {
 	if t.sweepIsDue(op.Now) {
 		t.sweep(op.Now)
 	}
 	sh := &t.shards[t.shardOf(hash)]
 	sh.Lock()
 	at, old := sh.load(hash, op)
-	mine, theirs := old.at(op), res.State
+	mine, theirs := old.At(op), res.State
 	theirs.End = op.Now + res.ResetIn // on our clock
-	if op.Kind == Refund {
+	if op.Kind == storage.Refund {
 		mine.Count -= op.Cost
 	}
 	if mine.Count > theirs.Count {
 		theirs = mine
 	}
-	if op.Kind == Reset || theirs.Count == 0 && theirs.Previous == 0 {
-		theirs = State{}
+	if op.Kind == storage.Reset || theirs.Count == 0 && theirs.Previous == 0 {
+		theirs = storage.State{}
 	}
 	t.store(&sh.shard, at, hash, theirs, op, res)
 	sh.Unlock()
@@ -108,7 +113,7 @@ func (t *Table) Remember(hash uint64, op *Op, res *Result) {
 func (t *Table) shardOf(hash uint64) int { return int(hash>>8) & (len(t.shards) - 1) }
 
 // store keeps s for the key that load found at index at, or did not find.
-func (t *Table) store(sh *shard, at int, hash uint64, s State, op *Op, res *Result) {
+func (t *Table) store(sh *shard, at int, hash uint64, s storage.State, op *storage.Op, res *storage.Result) {
 	if s.End == 0 {
 		if at >= 0 {
 			sh.remove(at)
@@ -119,7 +124,7 @@ func (t *Table) store(sh *shard, at int, hash uint64, s State, op *Op, res *Resu
 	if at < 0 {
 		at = t.insert(sh, hash, op.Now)
 	}
-	sh.save(at, s, op, op.Kind == Take && !res.Allowed)
+	sh.save(at, s, op, op.Kind == storage.Take && !res.Allowed)
 }
 
 func (t *Table) insert(sh *shard, hash uint64, now int64) int {
@@ -153,7 +158,7 @@ func (t *Table) unlock(i int) {
 
 func (t *Table) sweepIsDue(now int64) bool {
 	wait := t.totals.sweepAt.Load() - now
-	return wait <= 0 || wait > sweepEvery+maxLag
+	return wait <= 0 || wait > sweepEvery+maxClockStep
 }
 
 // sweep goes on through the shards until it has used up its budget, so that no

@@ -1,25 +1,27 @@
-package storage
+package stores
 
 import (
 	"context"
 	"fmt"
 	"time"
+
+	"github.com/limiter/limiter/storage"
 )
 
 var errTimeout = fmt.Errorf("no answer within the storage timeout: %w", context.DeadlineExceeded)
 
 // WithTimeout gives each call to counter a context that ends after timeout,
 // and turns a panic into an error. The Counters from [New] need neither.
-func WithTimeout(counter Counter, timeout time.Duration) Counter {
+func WithTimeout(counter storage.Counter, timeout time.Duration) storage.Counter {
 	return timed{counter, timeout}
 }
 
 type timed struct {
-	counter Counter
+	counter storage.Counter
 	timeout time.Duration
 }
 
-func (c timed) Apply(ctx context.Context, key string, op Op) (res Result, err error) {
+func (c timed) Apply(ctx context.Context, key string, op storage.Op) (res storage.Result, err error) {
 	ctx, cancel := context.WithTimeout(ctx, c.timeout)
 	defer cancel()
 	err = unpanic(func() (err error) {

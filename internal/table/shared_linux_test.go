@@ -1,4 +1,4 @@
-package storage
+package table
 
 import (
 	"crypto/rand"
@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/limiter/limiter/internal/shm"
+	"github.com/limiter/limiter/storage"
 )
 
 func openShared(t *testing.T, name string, maxKeys int, changed func(error)) *Table {
@@ -32,7 +33,7 @@ func TestFrozenChildDoesNotHangTheOthers(t *testing.T) {
 		var news []error
 		name := rand.Text()
 		frozen, other := openShared(t, name, 1<<20, nil), openShared(t, name, 1<<20, func(err error) { news = append(news, err) })
-		op := &Op{Max: 3, Cost: 1, Window: 60_000, Now: t0}
+		op := &storage.Op{Max: 3, Cost: 1, Window: 60_000, Now: t0}
 		held := frozen.shardOf(frozen.shared.scramble(1))
 		take(frozen, 1, t0, 60_000)
 		_ = frozen.lock(held, true)
@@ -40,7 +41,7 @@ func TestFrozenChildDoesNotHangTheOthers(t *testing.T) {
 		other.shared.timeout = 250 * time.Millisecond
 		for _, wait := range []time.Duration{250 * time.Millisecond, 0} {
 			start := time.Now()
-			if err := other.Count(1, op, new(Result)); !errors.Is(err, errStalled) || time.Since(start) != wait {
+			if err := other.Count(1, op, new(storage.Result)); !errors.Is(err, errStalled) || time.Since(start) != wait {
 				t.Fatalf("%v after %v, want a stall after %v", err, time.Since(start), wait)
 			}
 		}

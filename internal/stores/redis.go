@@ -1,4 +1,4 @@
-package storage
+package stores
 
 import (
 	"context"
@@ -6,9 +6,11 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/limiter/limiter/storage"
 )
 
-func newRedis(client redis.UniversalClient, timeout time.Duration) Counter {
+func newRedis(client redis.UniversalClient, timeout time.Duration) storage.Counter {
 	switch c := client.(type) {
 	case *redis.ClusterClient:
 		// With a live context the lookup could wait for the network.
@@ -41,7 +43,7 @@ func (s *sharded) Node(key string) string {
 	return node.Options().Addr
 }
 
-func (s *sharded) Apply(ctx context.Context, key string, op Op) (Result, error) {
+func (s *sharded) Apply(ctx context.Context, key string, op storage.Op) (storage.Result, error) {
 	node := s.Node(key)
 	b, ok := s.batchers.Load(node)
 	if !ok {

@@ -1,4 +1,4 @@
-package storage
+package stores
 
 import (
 	"context"
@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/limiter/limiter/internal/format"
 )
 
 // keysPerCall keeps one script call to a fraction of a millisecond, and a run of
@@ -100,7 +102,7 @@ func (s *script) plan(ctx context.Context, calls []*call, entries []entry, withS
 			if last := &part[max(i-1, 0)]; i == 0 || e.op != last.op || e.times != last.times || e.recurs != last.recurs {
 				run = len(ops)
 				ops = append(ops, 0, byte(e.op.Kind), flag(e.op.Sliding), flag(e.recurs))
-				ops = appendNumbers(ops, e.times, min(e.op.Max, maxCount), e.op.Cost, e.op.Window, e.op.Now, e.op.Charged)
+				ops = appendNumbers(ops, e.times, min(e.op.Max, format.MaxCount), e.op.Cost, e.op.Window, e.op.Now, e.op.Charged)
 			}
 			ops[run]++
 		}
@@ -145,7 +147,7 @@ func send(ctx context.Context, client redis.UniversalClient, calls []*call) {
 
 func (s *script) read(c *call) {
 	reply, _ := c.Bytes()
-	if len(reply) != 8+valueSize*len(c.entries) {
+	if len(reply) != 8+format.Size*len(c.entries) {
 		c.fail(errReply)
 		return
 	}
@@ -157,7 +159,7 @@ func (s *script) read(c *call) {
 	for i := range c.entries {
 		e := &c.entries[i]
 		e.op.Now += skew
-		e.found, e.err = decode(reply[8+i*valueSize:][:valueSize])
+		e.found, e.err = decode(reply[8+i*format.Size:][:format.Size])
 	}
 }
 

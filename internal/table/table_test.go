@@ -1,15 +1,17 @@
-package storage
+package table
 
 import (
 	"math/rand/v2"
 	"testing"
+
+	"github.com/limiter/limiter/storage"
 )
 
 const t0 = 1_800_000_000_000
 
-func take(t *Table, hash uint64, now, window int64) Result {
-	var res Result
-	_ = t.Count(hash, &Op{Max: 3, Cost: 1, Window: window, Now: now}, &res)
+func take(t *Table, hash uint64, now, window int64) storage.Result {
+	var res storage.Result
+	_ = t.Count(hash, &storage.Op{Max: 3, Cost: 1, Window: window, Now: now}, &res)
 	return res
 }
 
@@ -106,16 +108,16 @@ func testBounds(t *testing.T, newTable func(*testing.T, int) *Table) {
 		}
 	})
 	t.Run("ChurnMatchesAMap", func(t *testing.T) {
-		table, states := newTable(t, 4096), map[uint64]State{}
+		table, states := newTable(t, 4096), map[uint64]storage.State{}
 		r, keys := rand.New(rand.NewPCG(5, 5)), hashes(5, 3000)
 		for i := range int64(200_000) {
 			h := keys[r.IntN(1+int(i/20%3000))]
-			op := Op{Max: 3, Cost: 1, Window: 1 + int64(h%3000), Sliding: h%7 == 0, Now: t0 + i/4}
+			op := storage.Op{Max: 3, Cost: 1, Window: 1 + int64(h%3000), Sliding: h%7 == 0, Now: t0 + i/4}
 			if r.IntN(10) == 0 {
-				op.Kind = Reset
+				op.Kind = storage.Reset
 			}
-			var got, want Result
-			states[h], want = Apply(states[h], op)
+			var got, want storage.Result
+			states[h], want = storage.Apply(states[h], op)
 			if _ = table.Count(h, &op, &got); got != want {
 				t.Fatalf("step %d: got %+v, want %+v", i, got, want)
 			}
@@ -145,26 +147,4 @@ func TestTableGivesMemoryBack(t *testing.T) {
 	if keys, slots := table.size(); keys != 1001 || slots > 4000 {
 		t.Errorf("after most expired: %d keys in %d slots", keys, slots)
 	}
-}
-
-func FuzzStoredValue(f *testing.F) {
-	f.Add(encode(State{t0 + 500, 2, 7}), true, int64(5), int64(1))
-	f.Add(encode(State{maxCount, maxCount, maxCount}), true, int64(maxCount), int64(3))
-	f.Add(encode(State{-1, -1, 0}), false, int64(1), int64(1))
-	f.Add([]byte("\x83\xa8currHits\x01"), false, int64(1), int64(1))
-	f.Fuzz(func(t *testing.T, stored []byte, sliding bool, limit, cost int64) {
-		state, err := decode(stored)
-		if err != nil || len(stored) == 0 || limit < 0 || cost < 0 {
-			return
-		}
-		if string(encode(state)) != string(stored) {
-			t.Fatalf("%x came back as %x", stored, encode(state))
-		}
-		op := Op{Sliding: sliding, Max: limit, Cost: cost, Window: 60_000, Now: t0}
-		next, res := Apply(state, op)
-		if _, err := decode(encode(next)); err != nil || res.Remaining < 0 || res.Remaining > limit ||
-			res.ResetIn < 1 || res.ResetIn > op.Window || !res.Allowed && (res.RetryIn < 1 || res.RetryIn > 2*op.Window) {
-			t.Fatalf("%+v gave %+v and %+v", state, next, res)
-		}
-	})
 }

@@ -1,9 +1,11 @@
-package storage_test
+package table_test
 
 import (
 	"crypto/rand"
 	"testing"
+	"time"
 
+	"github.com/limiter/limiter/internal/table"
 	"github.com/limiter/limiter/internal/testserver"
 	"github.com/limiter/limiter/storage"
 	"github.com/limiter/limiter/storage/storagetest"
@@ -14,9 +16,9 @@ func TestSharedTable(t *testing.T) {
 	name := rand.Text()
 	var children []storage.Counter
 	for range 4 {
-		table, err := storage.NewSharedTable(name, 1<<20, patient, func(err error) { t.Error(err) })
+		child, err := table.NewSharedTable(name, 1<<20, time.Minute, func(err error) { t.Error(err) })
 		testserver.Must(t, err)
-		children = append(children, table)
+		children = append(children, child)
 	}
 	storagetest.Run(t, children...)
 }

@@ -1,4 +1,4 @@
-package storage
+package stores
 
 import (
 	"context"
@@ -8,6 +8,9 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/limiter/limiter/internal/format"
+	"github.com/limiter/limiter/storage"
 )
 
 // How many batches may wait for an answer. One is cheapest when Redis is near.
@@ -52,11 +55,11 @@ type batch struct {
 // entry is one operation, repeated for each request that was merged into it.
 type entry struct {
 	key    string
-	op     Op
+	op     storage.Op
 	times  int64
 	recurs bool // a later entry has this key
 
-	found State
+	found storage.State
 	err   error
 }
 
@@ -70,7 +73,7 @@ func newBatcher(client redis.UniversalClient, timeout time.Duration) *batcher {
 	return c
 }
 
-func (c *batcher) Apply(ctx context.Context, key string, op Op) (Result, error) {
+func (c *batcher) Apply(ctx context.Context, key string, op storage.Op) (storage.Result, error) {
 	c.mu.Lock()
 	if c.quiet && c.senders == 0 && c.bounded != nil && ctx.Done() == nil {
 		return c.sendAlone(key, op)
@@ -90,11 +93,11 @@ func (c *batcher) Apply(ctx context.Context, key string, op Op) (Result, error) 
 		select {
 		case <-b.ctx.Done():
 		case <-ctx.Done():
-			return Result{}, ctx.Err()
+			return storage.Result{}, ctx.Err()
 		}
 	}
 	if !b.answered.Load() {
-		return Result{}, errTimeout
+		return storage.Result{}, errTimeout
 	}
 	return b.entries[i].result(ahead)
 }
@@ -102,7 +105,7 @@ func (c *batcher) Apply(ctx context.Context, key string, op Op) (Result, error) 
 // sendAlone sends from the caller's own goroutine, and releases the lock. To wake
 // a sender, or to set a timer, would cost a lone caller half a round trip; so
 // those of the same moment also share one deadline.
-func (c *batcher) sendAlone(key string, op Op) (Result, error) {
+func (c *batcher) sendAlone(key string, op storage.Op) (storage.Result, error) {
 	c.senders++
 	if c.lastSend = time.Now(); c.lastSend.Sub(c.loneAt) > c.timeout/16 {
 		var cancel context.CancelFunc
@@ -179,14 +182,14 @@ func (c *batcher) send(burst bool) {
 }
 
 // add returns op's entry, and how many requests are ahead of it there.
-func (b *batch) add(key string, op Op) (index int, ahead int64) {
+func (b *batch) add(key string, op storage.Op) (index int, ahead int64) {
 	if len(b.entries) > 0 {
 		if b.latest == nil {
 			b.latest = map[string]int{b.entries[0].key: 0}
 		}
 		if i, ok := b.latest[key]; ok {
 			e := &b.entries[i]
-			if op.Kind == Take && e.op == op {
+			if op.Kind == storage.Take && e.op == op {
 				e.times++
 				return i, e.times - 1
 			}
@@ -199,15 +202,15 @@ func (b *batch) add(key string, op Op) (index int, ahead int64) {
 }
 
 // result repeats the script's decision for one of the entry's requests.
-func (e *entry) result(ahead int64) (Result, error) {
+func (e *entry) result(ahead int64) (storage.Result, error) {
 	if e.err != nil {
-		return Result{}, e.err
+		return storage.Result{}, e.err
 	}
-	state, res := Apply(e.found, e.op)
+	state, res := storage.Apply(e.found, e.op)
 	if ahead > 0 && res.Allowed && e.op.Cost > 0 {
-		room := res.Remaining - max(e.op.Max-maxCount, 0)
+		room := res.Remaining - max(e.op.Max-format.MaxCount, 0)
 		state.Count += min(ahead-1, room/e.op.Cost) * e.op.Cost
-		_, res = Apply(state, e.op)
+		_, res = storage.Apply(state, e.op)
 	}
 	return res, nil
 }

@@ -1,10 +1,12 @@
-package storage
+package stores
 
 import (
 	"context"
 	"reflect"
 	"sync"
 	"time"
+
+	"github.com/limiter/limiter/storage"
 )
 
 type contextStore interface {
@@ -49,8 +51,8 @@ type queue struct {
 }
 
 type round struct {
-	ops     []Op
-	results []Result
+	ops     []storage.Op
+	results []storage.Result
 	err     error
 	done    chan struct{}
 }
@@ -67,7 +69,7 @@ func newQueued(store Store, timeout time.Duration) *queued {
 	return c
 }
 
-func (c *queued) Apply(ctx context.Context, key string, op Op) (Result, error) {
+func (c *queued) Apply(ctx context.Context, key string, op storage.Op) (storage.Result, error) {
 	id := queueID{c.owner, key}
 	queues.Lock()
 	q := queues.byKey[id]
@@ -79,7 +81,7 @@ func (c *queued) Apply(ctx context.Context, key string, op Op) (Result, error) {
 	select {
 	case <-q.stalled:
 		queues.Unlock()
-		return Result{}, errTimeout
+		return storage.Result{}, errTimeout
 	default:
 	}
 	if q.waiting == nil {
@@ -93,9 +95,9 @@ func (c *queued) Apply(ctx context.Context, key string, op Op) (Result, error) {
 	case <-r.done:
 		return r.results[i], r.err
 	case <-q.stalled:
-		return Result{}, errTimeout
+		return storage.Result{}, errTimeout
 	case <-ctx.Done():
-		return Result{}, ctx.Err()
+		return storage.Result{}, ctx.Err()
 	}
 }
 
@@ -113,7 +115,7 @@ func (c *queued) serve(id queueID, q *queue) {
 		r := q.waiting // with those who came during the Get
 		q.waiting = nil
 		queues.Unlock()
-		r.results = make([]Result, len(r.ops))
+		r.results = make([]storage.Result, len(r.ops))
 		if r.err = err; err == nil {
 			r.err = unpanic(func() error { return c.write(ctx, id.key, stored, r) })
 		}

@@ -1,4 +1,4 @@
-package storage_test
+package stores_test
 
 import (
 	"bytes"
@@ -12,6 +12,7 @@ import (
 
 	"github.com/gofiber/storage/memory/v2"
 
+	"github.com/limiter/limiter/internal/stores"
 	"github.com/limiter/limiter/internal/testserver"
 	"github.com/limiter/limiter/storage"
 	"github.com/limiter/limiter/storage/storagetest"
@@ -20,14 +21,8 @@ import (
 // patient is a timeout that a busy test machine does not reach.
 const patient = 10 * time.Second
 
-func twoOn(store storage.Store) []storage.Counter {
-	return []storage.Counter{storage.New(store, patient), storage.New(store, patient)}
-}
-
-func TestTable(t *testing.T) { storagetest.Run(t, storage.NewTable(1<<20)) }
-
-func TestCustomCounter(t *testing.T) {
-	storagetest.Run(t, storage.WithTimeout(&mapCounter{states: map[string]storage.State{}}, patient))
+func twoOn(store stores.Store) []storage.Counter {
+	return []storage.Counter{stores.New(store, patient), stores.New(store, patient)}
 }
 
 func TestMemoryDriver(t *testing.T) {
@@ -46,7 +41,7 @@ func TestRedis(t *testing.T) {
 			server := testserver.StartRedis(t, args...)
 			var instances []storage.Counter
 			for range 4 {
-				instances = append(instances, storage.New(testserver.Storage(t, server.Addr), patient))
+				instances = append(instances, stores.New(testserver.Storage(t, server.Addr), patient))
 			}
 			storagetest.Run(t, instances...)
 		})
@@ -102,7 +97,7 @@ func TestDriverQuirks(t *testing.T) {
 			storagetest.Run(t, twoOn(&quirky{t: t, life: life, rows: map[string]row{}})...)
 			synctest.Test(t, func(t *testing.T) {
 				store := &quirky{t: t, life: life, rows: map[string]row{}}
-				counter := storage.New(store, patient)
+				counter := stores.New(store, patient)
 				for i := range 12 {
 					op := storage.Op{Max: 1, Cost: 1, Window: 1900, Now: time.Now().UnixMilli()}
 					if res, err := counter.Apply(context.Background(), "key", op); err != nil || res.Allowed != (i%2 == 0) {
