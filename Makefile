@@ -12,7 +12,7 @@ FUZZTIME := 1m
 
 # Prints each package's result, and all of the output if it fails. A skip is a failure.
 define go_test
-go test -count=1 -v $(1) 2>&1 | awk ' \
+go test -count=1 -parallel 8 -v $(1) 2>&1 | awk ' \
 	!/^ *(=== |--- PASS)/ { held = held $$0 "\n" } \
 	/^ *--- SKIP/ { skipped = bad = 1 } \
 	/^\? / { held = "" } \

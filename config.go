@@ -85,6 +85,6 @@ type Config struct {
 	MaxKeys int
 	// OnStorageError says what happens when the store fails. Default: [FailLocal].
 	OnStorageError Policy
-	// StorageTimeout is how long the store has to answer. Default: 250 ms.
+	// StorageTimeout is how long the store has to answer. Default: a second.
 	StorageTimeout time.Duration
 }

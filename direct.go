@@ -19,9 +19,9 @@ var noLimit = Result{Allowed: true, Limit: math.MaxInt, Remaining: math.MaxInt}
 
 func (d *decision) result() Result {
 	r := Result{
-		Allowed: d.allowed() || d.limiter.cfg.DryRun, Limit: int(d.op.Max), Remaining: int(d.res.Remaining),
-		Window: time.Duration(d.op.Window) * time.Millisecond, Reset: time.Duration(d.resetIn()) * time.Millisecond,
-		Degraded: d.err != nil,
+		Allowed: !d.Stopped(), Limit: int(d.Op.Max), Remaining: int(d.Result.Remaining),
+		Window: time.Duration(d.Op.Window) * time.Millisecond, Reset: time.Duration(d.ResetIn()) * time.Millisecond,
+		Degraded: d.Err != nil,
 	}
 	if !r.Allowed {
 		r.RetryAfter = time.Duration(d.retryAfter()) * time.Millisecond
@@ -73,12 +73,11 @@ func (l *Limiter) forRequest(c *fiber.Ctx, kind storage.Kind) (Result, error) {
 	// The handler may since have changed what the key function reads.
 	if counted := x.find(l); counted != nil {
 		d := *counted
-		d.op.Kind, d.op.Cost, d.op.Now = kind, 1, l.counter.now()
+		d.Op.Kind, d.Op.Cost, d.Op.Now = kind, 1, l.counter.Now()
 		res, err := l.apply(context.Background(), &d)
 		if kind == storage.Reset && err == nil {
-			// The headers show it, and there is nothing left to refund.
-			d.res.Allowed, d.res.RetryIn = counted.allowed(), counted.res.RetryIn
-			*counted, x.written = d, false
+			counted.Cleared(&d.Decision)
+			x.written = false
 		}
 		return res, err
 	}
@@ -105,23 +104,23 @@ func (l *Limiter) forKey(ctx context.Context, kind storage.Kind, key Key, limits
 		return noLimit, nil
 	}
 	d := decision{limiter: l}
-	l.prepare(&d, kind, []byte(key.bytes), limit, 1)
+	l.counter.Prepare(&d.Decision, kind, []byte(key.bytes), limit, 1)
 	return l.apply(ctx, &d)
 }
 
 func (l *Limiter) apply(ctx context.Context, d *decision) (Result, error) {
-	l.counter.count(ctx, d)
-	if d.err != nil && (ctx.Err() != nil || errors.Is(d.err, errors.ErrUnsupported)) {
-		return Result{}, d.err
+	l.counter.Count(ctx, &d.Decision)
+	if d.Err != nil && (ctx.Err() != nil || errors.Is(d.Err, errors.ErrUnsupported)) {
+		return Result{}, d.Err
 	}
-	if d.op.Kind == storage.Take && l.cfg.Observer != nil {
+	if d.Op.Kind == storage.Take && l.cfg.Observer != nil {
 		e := Decision{Context: ctx}
 		d.describe(&e)
-		l.cfg.Observer.OnDecision(e)
+		l.counter.Observer.Decision(&e)
 	}
 	res := d.result()
-	if d.err != nil && (d.op.Kind == storage.Reset || !d.judged() && !res.Allowed) {
-		return res, fmt.Errorf("limiter %q: %w", l.cfg.Name, d.err)
+	if d.Err != nil && (d.Op.Kind == storage.Reset || !d.HasFigures() && !res.Allowed) {
+		return res, fmt.Errorf("limiter %q: %w", l.cfg.Name, d.Err)
 	}
 	return res, nil
 }

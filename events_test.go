@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net/netip"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -56,6 +57,13 @@ func (r *recorder) storageKinds() string {
 	return fmt.Sprintf("%d", r.kinds)
 }
 
+// sortedStorageKinds is for a failed call and an outage that begin together.
+func (r *recorder) sortedStorageKinds() string {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return fmt.Sprintf("%d", slices.Sorted(slices.Values(r.kinds)))
+}
+
 func TestDecisions(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		store, first, second := &faulty{}, new(recorder), new(recorder)
@@ -75,7 +83,8 @@ func TestDecisions(t *testing.T) {
 
 		equal(t, first.outcomes(), "admitted refused no_key refused unavailable")
 		equal(t, second.outcomes(), first.outcomes())
-		equal(t, second.storageKinds(), "[0]")
+		synctest.Wait()
+		equal(t, second.sortedStorageKinds(), "[0 1]")
 		refusal, wait := first.decisions[1], time.Minute-160*time.Millisecond
 		equal(t, refusal, limiter.Decision{
 			Time: time.UnixMilli(946684800160), Limiter: "api", Backend: "storage", Outcome: limiter.Refused, Key: first.decisions[3].Key,

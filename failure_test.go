@@ -1,6 +1,7 @@
 package limiter_test
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,7 +11,10 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/gofiber/fiber/v2"
+
 	"github.com/limiter/limiter"
+	"github.com/limiter/limiter/internal/testserver"
 	"github.com/limiter/limiter/storage"
 )
 
@@ -29,18 +33,21 @@ func TestPolicies(t *testing.T) {
 					store.set(with)
 					start := time.Now()
 					s.expect(t, want, get())
-					if waited := time.Since(start); waited > 3*250*time.Millisecond {
+					if waited := time.Since(start); waited > 1100*time.Millisecond {
 						t.Errorf("five requests waited %v", waited)
 					}
-					time.Sleep(time.Second) // for the probe to end
+					store.heal()
 				})
 			})
 		}
 	}
 }
 
-func TestFailClosedAnswer(t *testing.T) {
+func TestFailClosedAnswer(t *testing.T) { synctest.Test(t, failClosedAnswer) }
+
+func failClosedAnswer(t *testing.T) {
 	store := &faulty{}
+	defer store.heal()
 	store.set(refuses)
 	cfg := limiter.Config{Storage: store, OnStorageError: limiter.FailClosed, LimitReached: ok}
 	resp := limited(cfg).send(get())
@@ -53,42 +60,179 @@ func TestFailClosedAnswer(t *testing.T) {
 func TestOutageAndReturn(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		store, seen, logs := &faulty{}, new(recorder), captureLog(t)
-		s := limited(limiter.Config{Max: 1000, Storage: store, Observer: seen})
+		s := limited(limiter.Config{Name: "api", Max: 1000, Storage: store, Observer: seen})
+		other := limited(limiter.Config{Name: "other", Storage: store})
 		store.set(hangs)
-		s.expect(t, "200 200 200", get())
-		synctest.Wait()
-		before := store.calls.Load()
+		s.expect(t, "200", get())
+		start, before := time.Now(), store.calls.Load()
 		for range 100 {
-			start := time.Now()
 			s.expect(t, "200", get())
-			equal(t, time.Since(start), 0)
+			other.send(get())
 			time.Sleep(50 * time.Millisecond)
 		}
-		equal(t, store.calls.Load()-before, 9) // further probes in five seconds
+		synctest.Wait()
+		equal(t, time.Since(start), 5*time.Second)
+		equal(t, store.calls.Load()-before, 10) // probes
 
+		store.heal()
+		equal(t, remaining(limited(limiter.Config{Name: "api", Max: 1000, Storage: store}), get()), "898")
 		before = store.calls.Load()
 		time.Sleep(time.Hour)
-		equal(t, store.calls.Load(), before) // none without requests
-
-		store.set(nil)
-		s.send(get())
-		synctest.Wait()
-		s.send(get())
-		equal(t, store.size(), 2) // the probe's and the client's
+		equal(t, store.calls.Load(), before)
 		equal(t, logs.count("lost its store"), 1)
 		equal(t, logs.count("back, and counts"), 1)
-		equal(t, seen.storageKinds(), "[0 0 1 0 2]")
+		equal(t, seen.sortedStorageKinds(), "[0 1 2]")
 	})
 }
 
 func TestFlappingStoreGivesNoFreshBudgets(t *testing.T) {
-	store := &faulty{}
-	s, admitted := limited(limiter.Config{Max: 10, Storage: store}), 0
-	for i := range 300 {
-		store.set([]fault{nil, refuses, refuses}[i%3])
-		admitted += race(1, get(), s)
+	synctest.Test(t, func(t *testing.T) {
+		store := &faulty{}
+		s, admitted := limited(limiter.Config{Max: 10, Window: "1h", Storage: store}), 0
+		for i := range 300 {
+			store.set([]fault{nil, refuses, refuses}[i%3])
+			admitted += race(1, get(), s)
+			time.Sleep(time.Duration(i%5) * 300 * time.Millisecond)
+		}
+		equal(t, admitted, 10)
+		store.heal()
+	})
+}
+
+func TestSuccessesBetweenOutagesForgiveNoFailures(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store := &faulty{}
+		s, failures := outcomes(limiter.Config{Max: 5, Window: "1h", Storage: store, SkipSuccessfulRequests: true}), 0
+		for range 6 {
+			store.set(refuses)
+			for range 10 {
+				if s.send(at("GET /status")).StatusCode() == 400 {
+					failures++
+				}
+			}
+			store.heal()
+			for range 5 {
+				s.send(at("GET /ok"))
+			}
+		}
+		equal(t, failures, 5)
+	})
+}
+
+func TestAResetElsewhereHoldsInAnOutage(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store := &faulty{}
+		cfg := limiter.Config{Name: "api", Key: limiter.ByHeader("K"), Storage: store}
+		s := limited(cfg)
+		s.expect(t, "200 200 200 200 200 429", get("K: k"))
+		_, err := mustLimiter(t, cfg).ResetKey(t.Context(), limiter.HeaderKey("K", "k"))
+		testserver.Must(t, err)
+		s.expect(t, "200", get("K: k"))
+		store.set(refuses)
+		s.expect(t, "200 200 200 200 429", get("K: k"))
+		store.heal()
+	})
+}
+
+func TestWhatCanNeverFitIsRefusedUnderEveryPolicy(t *testing.T) {
+	for _, policy := range []limiter.Policy{limiter.FailLocal, limiter.FailOpen, limiter.FailClosed} {
+		synctest.Test(t, func(t *testing.T) {
+			store := &faulty{}
+			store.set(refuses)
+			limited(limiter.Config{LimitFunc: refuseAll, Storage: store, OnStorageError: policy}).expect(t, "429 429", get())
+			limited(limiter.Config{Cost: func(*fiber.Ctx) int { return 6 }, Storage: store, OnStorageError: policy}).expect(t, "429", get())
+			store.heal()
+		})
 	}
-	equal(t, admitted, 19) // ten in the store, and nine in all the outages together
+}
+
+func TestImpatientCallersStillNoticeAnOutage(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store, seen := &faulty{}, new(recorder)
+		l := mustLimiter(t, limiter.Config{Name: "jobs", Storage: store, Observer: seen})
+		store.set(hangs)
+		var errs []error
+		for range 6 {
+			ctx, cancel := context.WithTimeout(t.Context(), 100*time.Millisecond)
+			_, err := l.TakeKey(ctx, limiter.CustomKey("k"))
+			cancel()
+			errs = append(errs, err)
+			time.Sleep(210 * time.Millisecond)
+		}
+		store.heal()
+		res, _ := l.PeekKey(t.Context(), limiter.CustomKey("k"))
+		equal(t, errs[2], context.DeadlineExceeded)
+		equal(t, errs[3], nil)
+		equal(t, res.Remaining, 2) // only the three that were admitted
+		equal(t, seen.sortedStorageKinds(), "[0 1 2]")
+	})
+}
+
+type panicking struct{}
+
+func (panicking) OnDecision(limiter.Decision)    { panic("decision") }
+func (panicking) OnStorage(limiter.StorageEvent) { panic("storage") }
+
+func TestAnObserverThatPanics(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store, logs := &faulty{}, captureLog(t)
+		s := limited(limiter.Config{Max: 3, Storage: store, Observer: panicking{}})
+		for range 2 {
+			store.set(refuses)
+			s.expect(t, "200", get())
+			synctest.Wait()
+			store.heal()
+		}
+		s.expect(t, "200 429", get())
+		equal(t, logs.count("the Observer panicked"), 1)
+		equal(t, logs.count("back, and counts"), 2)
+	})
+}
+
+// The timeout fires at every point of a call's life.
+func TestTimeoutsRaceWithCalls(t *testing.T) { synctest.Test(t, timeoutsRaceWithCalls) }
+
+func timeoutsRaceWithCalls(t *testing.T) {
+	store := &faulty{}
+	store.set(func(context.Context, string) ([]byte, error) {
+		time.Sleep(time.Duration(store.calls.Load()%13) * 100 * time.Microsecond)
+		return nil, nil
+	})
+	captureLog(t)
+	for i := range 100 {
+		s := limited(limiter.Config{Name: fmt.Sprint(i), Max: 10, Storage: &struct{ *faulty }{store}, StorageTimeout: time.Millisecond})
+		if admitted := race(10, get(), s); admitted != 10 {
+			t.Fatalf("%d of 10 admitted", admitted)
+		}
+	}
+	store.heal()
+}
+
+func TestManyCallersOnOneKeyOfACounter(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		seen := new(recorder)
+		s := limited(limiter.Config{Max: 500, Counter: &rowLock{turn: make(chan struct{}, 1)}, Observer: seen})
+		equal(t, race(900, get(), s), 500)
+		equal(t, seen.storageKinds(), "[]")
+	})
+}
+
+// rowLock is a Counter of one key on a database, whose calls queue for the row.
+type rowLock struct {
+	turn  chan struct{}
+	state storage.State
+}
+
+func (r *rowLock) Apply(ctx context.Context, _ string, op storage.Op) (res storage.Result, err error) {
+	select {
+	case r.turn <- struct{}{}:
+	case <-ctx.Done():
+		return res, ctx.Err()
+	}
+	time.Sleep(5 * time.Millisecond)
+	r.state, res = storage.Apply(r.state, op)
+	<-r.turn
+	return res, nil
 }
 
 func TestSlowStoreStaysExact(t *testing.T) {
@@ -129,7 +273,7 @@ func TestStallOnOneKey(t *testing.T) {
 		equal(t, time.Since(start), 0)
 		equal(t, store.size(), 1)
 		equal(t, <-waiting, 5)
-		equal(t, time.Since(start), 250*time.Millisecond)
+		equal(t, time.Since(start), time.Second)
 
 		// However hard that key is tried, it is not an outage for the others.
 		synctest.Wait()
@@ -141,19 +285,35 @@ func TestStallOnOneKey(t *testing.T) {
 
 func TestIncrementFunc(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		var count int64
+		var mu sync.Mutex
+		var hung atomic.Bool
+		var clients string
+		counts := map[string]int64{}
 		l := mustLimiter(t, limiter.Config{Name: "n", Max: 3, Counter: storage.IncrementFunc(
-			func(ctx context.Context, _ string, window time.Duration) (int64, time.Time, error) {
-				if count++; count > 2 {
-					<-ctx.Done()
+			func(ctx context.Context, key string, window time.Duration) (int64, time.Time, error) {
+				if hung.Load() {
+					deadline, _ := ctx.Deadline()
+					time.Sleep(time.Until(deadline))
+					return 0, time.Time{}, errRefused
 				}
-				return count, time.Now().Add(window / 2), ctx.Err()
+				mu.Lock()
+				defer mu.Unlock()
+				clients = cmp.Or(clients, key)
+				counts[key]++
+				return counts[key], time.Now().Add(window / 2), nil
 			})})
 		s, start := behind(l.Handler(), ok), time.Now()
 		equal(t, limitHeaders(s.send(get())), "Limit: 3 | Remaining: 2 | Reset: 30")
 		_, err := l.PeekKey(t.Context(), limiter.CustomKey("k"))
 		equal(t, errors.Is(err, errors.ErrUnsupported), true)
-		s.expect(t, "200 200 429", get())
-		equal(t, time.Since(start), 500*time.Millisecond)
+		s.expect(t, "200", get())
+		hung.Store(true)
+		s.expect(t, "200 429", get())
+		equal(t, time.Since(start) <= 1100*time.Millisecond, true)
+		hung.Store(false)
+		time.Sleep(3 * time.Second)
+		mu.Lock()
+		defer mu.Unlock()
+		equal(t, counts[clients], 3) // the one admitted in the outage is paid back
 	})
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"sync"
 	"sync/atomic"
+	"testing/synctest"
 	"time"
 
 	"github.com/gofiber/fiber/v2"
@@ -43,6 +44,13 @@ type faulty struct {
 }
 
 func (f *faulty) set(with fault) { f.fault.Store(&with) }
+
+// heal ends the fault, and lets the three seconds of recovery pass on the fake clock.
+func (f *faulty) heal() {
+	f.set(nil)
+	time.Sleep(3 * time.Second)
+	synctest.Wait()
+}
 
 func (f *faulty) size() int {
 	f.mu.Lock()

@@ -52,7 +52,7 @@ func bodyStart(message, code string) string {
 
 func (l *Limiter) refuse(c *fiber.Ctx, x *exchange, d *decision) error {
 	status, body := fiber.StatusTooManyRequests, l.body
-	if d.judged() {
+	if d.HasFigures() {
 		l.checkRefusedPeer(c)
 	} else {
 		status, body = fiber.StatusServiceUnavailable, unavailableBody
@@ -62,7 +62,7 @@ func (l *Limiter) refuse(c *fiber.Ctx, x *exchange, d *decision) error {
 	x.writeHeaders(&response.Header)
 	wait := x.numbers[3].of(seconds(d.retryAfter()))
 	response.Header.SetCanonical(retryName, wait)
-	if l.cfg.LimitReached != nil && d.judged() {
+	if l.cfg.LimitReached != nil && d.HasFigures() {
 		return l.cfg.LimitReached(c)
 	}
 	x.buf = append(append(append(x.buf[:0], body...), wait...), '}')
@@ -78,19 +78,10 @@ func (d *decision) retryAfter() int64 {
 	if fixed := d.limiter.cfg.RetryAfter; fixed != 0 {
 		return int64(fixed / time.Millisecond)
 	}
-	return d.res.RetryIn
+	return d.Result.RetryIn
 }
 
-// resetIn is, for a refusal, the true wait: in a sliding window that can end
-// before or after the current window does.
-func (d *decision) resetIn() int64 {
-	if d.res.Allowed {
-		return d.res.ResetIn
-	}
-	return d.res.RetryIn
-}
-
-func (d *decision) shows(set Headers) bool { return d.limiter.cfg.Headers&set != 0 && d.judged() }
+func (d *decision) shows(set Headers) bool { return d.limiter.cfg.Headers&set != 0 && d.HasFigures() }
 
 func (x *exchange) writeHeaders(h *fasthttp.ResponseHeader) {
 	var sets Headers
@@ -114,21 +105,21 @@ func (x *exchange) writeThree(h *fasthttp.ResponseHeader, set Headers, names *[3
 	var shown *decision
 	for _, d := range x.decisions {
 		switch {
-		case !d.allowed() && !d.limiter.cfg.DryRun:
+		case d.Stopped():
 			if shown = d; !d.shows(set) {
 				return // another limiter's figures would explain nothing
 			}
 		case !d.shows(set):
-		case shown == nil || d.res.Remaining < shown.res.Remaining,
-			d.res.Remaining == shown.res.Remaining && d.res.ResetIn > shown.res.ResetIn:
+		case shown == nil || d.Result.Remaining < shown.Result.Remaining,
+			d.Result.Remaining == shown.Result.Remaining && d.Result.ResetIn > shown.Result.ResetIn:
 			shown = d
 		}
 	}
 	if shown != nil {
-		remaining := x.numbers[1].of(shown.res.Remaining)
-		h.SetCanonical(names[0], x.numbers[0].of(shown.op.Max))
+		remaining := x.numbers[1].of(shown.Result.Remaining)
+		h.SetCanonical(names[0], x.numbers[0].of(shown.Op.Max))
 		h.SetCanonical(names[1], remaining)
-		h.SetCanonical(names[2], x.numbers[2].of(seconds(shown.resetIn())))
+		h.SetCanonical(names[2], x.numbers[2].of(seconds(shown.ResetIn())))
 	}
 }
 
@@ -148,10 +139,10 @@ func (n *number) of(value int64) []byte {
 // writeIETF gives each item the parameters of draft 11 (r, t) and of draft 12 (a, w).
 func (x *exchange) writeIETF(h *fasthttp.ResponseHeader) {
 	x.writeList(h, policyName, func(b []byte, d *decision) []byte {
-		return appendParam(appendParam(b, 'q', d.op.Max), 'w', seconds(d.op.Window))
+		return appendParam(appendParam(b, 'q', d.Op.Max), 'w', seconds(d.Op.Window))
 	})
 	x.writeList(h, statusName, func(b []byte, d *decision) []byte {
-		left, wait := d.res.Remaining, seconds(d.resetIn())
+		left, wait := d.Result.Remaining, seconds(d.ResetIn())
 		return appendParam(appendParam(appendParam(appendParam(b, 'r', left), 't', wait), 'a', left), 'w', wait)
 	})
 }
@@ -165,9 +156,9 @@ func (x *exchange) writeList(h *fasthttp.ResponseHeader, name []byte, params fun
 		if len(b) > 0 {
 			b = append(b, ", "...)
 		}
-		b = appendQuoted(append(b, '"'), d.limiter.counter.name)
+		b = appendQuoted(append(b, '"'), d.limiter.counter.Name)
 		for _, outer := range x.decisions[:i] {
-			if outer.shows(IETFHeaders) && strings.EqualFold(outer.limiter.counter.name, d.limiter.counter.name) {
+			if outer.shows(IETFHeaders) && strings.EqualFold(outer.limiter.counter.Name, d.limiter.counter.Name) {
 				b = strconv.AppendInt(append(b, "%-"...), int64(i+1), 10)
 				break
 			}

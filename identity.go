@@ -74,7 +74,7 @@ func (l *Limiter) mount(app *fiber.App) {
 				warn("%q is wrapped in another handler, so its counters are known only by its settings and the line that made it; give it a Name", name)
 			}
 		}
-		l.counter.open(l, name, fmt.Sprintf("place %q %q %q", program, app.Config().AppName, place))
+		l.open(name, fmt.Sprintf("place %q %q %q", program, app.Config().AppName, place))
 	})
 	if !l.mounted.Swap(true) {
 		l.checkMethods(app)

@@ -11,6 +11,7 @@ import (
 
 	"github.com/gofiber/fiber/v2"
 
+	"github.com/limiter/limiter/internal/count"
 	"github.com/limiter/limiter/storage"
 )
 
@@ -23,7 +24,7 @@ type Limiter struct {
 
 	// An unnamed limiter learns its name, and so its counters, from its first request.
 	bind    sync.Once
-	counter counter
+	counter *count.Counter
 
 	mounted      atomic.Bool
 	keyless      atomic.Int32
@@ -67,7 +68,7 @@ func newLimiter(config Config) (*Limiter, error) {
 	l := &Limiter{settings: s, origin: newOrigin(&s, &config)}
 	l.handler = l.handle
 	if l.cfg.Name != "" {
-		l.bind.Do(func() { l.counter.open(l, l.cfg.Name, "name "+l.cfg.Name) })
+		l.bind.Do(func() { l.open(l.cfg.Name, "name "+l.cfg.Name) })
 	}
 	return l, nil
 }
@@ -101,16 +102,16 @@ func (l *Limiter) handle(c *fiber.Ctx) error {
 	cost := l.costOf(c)
 
 	d := x.add(l)
-	l.prepare(d, storage.Take, key, limit, cost)
-	l.counter.count(context.Background(), d)
+	l.counter.Prepare(&d.Decision, storage.Take, key, limit, cost)
+	l.counter.Count(context.Background(), &d.Decision)
 	if l.cfg.Observer != nil {
 		l.observe(c, d)
 	}
 
-	switch allowed := d.allowed(); {
-	case !allowed && !l.cfg.DryRun:
+	switch {
+	case d.Stopped():
 		return l.refuse(c, x, d)
-	case allowed && l.refunds:
+	case l.refunds:
 		return l.nextThenRefund(c, x, d)
 	}
 	return c.Next()

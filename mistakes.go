@@ -2,7 +2,6 @@ package limiter
 
 import (
 	"slices"
-	"sync"
 
 	"github.com/gofiber/fiber/v2"
 	"github.com/gofiber/fiber/v2/log"
@@ -29,7 +28,7 @@ func (l *Limiter) checkMethods(app *fiber.App) {
 	routed := app.Config().RequestMethods
 	for _, method := range l.methods {
 		if !slices.Contains(routed, method) && method != fiber.MethodHead {
-			warn("%q limits the method %q, which the app does not route; mend Config.Methods", l.counter.name, method)
+			warn("%q limits the method %q, which the app does not route; mend Config.Methods", l.counter.Name, method)
 		}
 	}
 }
@@ -50,7 +49,7 @@ func (l *Limiter) checkRefusedPeer(c *fiber.Ctx) {
 		if c.Get(header) != "" && !l.proxyWarned.Swap(true) {
 			warn("%q refused a request from a private address with the header %s, which the app does not read from it. "+
 				"If that is a proxy, all its clients have one address: set ProxyHeader, EnableTrustedProxyCheck and TrustedProxies in fiber.Config",
-				l.counter.name, header)
+				l.counter.Name, header)
 		}
 	}
 }
@@ -63,12 +62,6 @@ func (l *Limiter) watchKeys(hasKey bool) {
 		l.keyless.Store(keylessPatience)
 	} else if l.keyless.Add(1) == keylessPatience {
 		warn("%q found no key in its first %d requests, and let them all pass; "+
-			"mount it after the sign-in middleware, and check the cookie, header or local that Config.Key names", l.counter.name, keylessPatience)
+			"mount it after the sign-in middleware, and check the cookie, header or local that Config.Key names", l.counter.Name, keylessPatience)
 	}
-}
-
-var aloneWarning sync.Once
-
-func countsAlone(why string) {
-	aloneWarning.Do(func() { warn("each Prefork child counts alone and admits the whole limit, because %s", why) })
 }

@@ -1,12 +1,9 @@
 package limiter
 
 import (
-	"context"
 	"errors"
 
 	"github.com/gofiber/fiber/v2"
-
-	"github.com/limiter/limiter/storage"
 )
 
 // nextThenRefund runs the handler, and gives the hit back if its outcome is
@@ -15,7 +12,7 @@ func (l *Limiter) nextThenRefund(c *fiber.Ctx, x *exchange, d *decision) error {
 	failed := true // stays so if the handler panics
 	defer func() {
 		if failed && l.cfg.SkipFailedRequests || !failed && l.cfg.SkipSuccessfulRequests {
-			l.counter.refund(d)
+			l.counter.Refund(&d.Decision)
 			x.written = false
 		}
 	}()
@@ -31,20 +28,4 @@ func failedByStatus(c *fiber.Ctx, err error) bool {
 	}
 	var known *fiber.Error
 	return !errors.As(err, &known) || known.Code >= fiber.StatusBadRequest
-}
-
-// refund gives d's cost back to the counter and window that were charged. If
-// that fails the hit stays counted: a second try could refund it twice.
-func (c *counter) refund(d *decision) {
-	if d.op.Kind != storage.Take || d.op.Cost == 0 || !d.judged() {
-		return
-	}
-	d.op.Kind, d.op.Charged, d.op.Now = storage.Refund, d.res.State.End, c.now()
-	if d.err != nil {
-		c.countLocally(d)
-	} else {
-		c.count(context.Background(), d)
-		d.err = nil
-	}
-	d.res.Allowed = true // the request was, whatever the next one will be
 }

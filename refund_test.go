@@ -98,18 +98,22 @@ func TestRefundAfterTheWindow(t *testing.T) {
 	})
 }
 
-func TestRefundGoesOnlyWhereCharged(t *testing.T) {
+func TestRefundsCrossAnOutage(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		store := &faulty{}
-		s := behind(limiter.New(limiter.Config{Max: 5, Storage: store, SkipFailedRequests: true}), func(c *fiber.Ctx) error {
-			store.set(map[string]fault{"down": refuses}[c.Get("Then")])
+		cfg := limiter.Config{Name: "api", Max: 5, Storage: store, SkipFailedRequests: true}
+		s := behind(limiter.New(cfg), func(c *fiber.Ctx) error {
+			if c.Get("Then") == "down" {
+				store.set(refuses)
+			} else {
+				store.heal()
+			}
 			return c.SendStatus(c.QueryInt("status", 500))
 		})
 		equal(t, remaining(s, at("GET /?status=200")), "4")
-		before := store.calls.Load()
-		equal(t, remaining(s, get("Then: down")), "3") // charged in the store, and the refund is lost
-		equal(t, store.calls.Load()-before, 3)         // Get and Set, then one try
-		equal(t, remaining(s, get("Then: up")), "3")   // charged and refunded locally
-		equal(t, remaining(s, at("GET /?status=200")), "2")
+		equal(t, remaining(s, get("Then: down")), "4") // charged in the store, and refunded without it
+		equal(t, remaining(s, get("Then: up")), "4")   // charged without the store, paid back, and refunded
+		store.heal()
+		equal(t, remaining(limited(cfg), get()), "3")
 	})
 }

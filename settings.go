@@ -48,7 +48,7 @@ func (c Config) resolve() (settings, error) {
 		s.cfg.Headers = NoHeaders
 	}
 	s.cfg.MaxKeys = cmp.Or(c.MaxKeys, 1<<20)
-	s.cfg.StorageTimeout = cmp.Or(c.StorageTimeout, 250*time.Millisecond)
+	s.cfg.StorageTimeout = cmp.Or(c.StorageTimeout, time.Second)
 	s.body = bodyStart(cmp.Or(c.Message, "Too Many Requests"), CodeRateLimited)
 	if c.Failed == nil {
 		s.cfg.Failed = failedByStatus

@@ -133,7 +133,7 @@ func (l *Limiter) complete(limit Limit) Limit {
 	if !validWindow(limit.Window) {
 		if given := limit.Window; given != 0 {
 			l.limitWarning.Do(func() {
-				warn("%q was given a Limit whose Window is %v, and uses %v instead; give a duration such as 60*time.Second", l.counter.name, given, l.cfg.Expiration)
+				warn("%q was given a Limit whose Window is %v, and uses %v instead; give a duration such as 60*time.Second", l.counter.Name, given, l.cfg.Expiration)
 			})
 		}
 		limit.Window = l.cfg.Expiration

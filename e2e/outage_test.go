@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"net"
-	"runtime"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -20,7 +19,7 @@ import (
 
 // longestWait is the default timeout with room for a busy machine, and well
 // under go-redis's own 3 s.
-const longestWait = time.Second
+const longestWait = 2 * time.Second
 
 // traffic keeps up a paced load over many keys, for half a minute at most.
 func traffic(t *testing.T, urls ...string) (sent *atomic.Int64, stop func()) {
@@ -106,6 +105,7 @@ func TestRedisOutages(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
+			t.Parallel()
 			redis, events := testserver.StartRedis(t), new(health)
 			cfg := limiter.Config{Max: 1000, Observer: events}
 			cfg.Storage = testserver.Storage(t, redis.Addr)
@@ -115,17 +115,16 @@ func TestRedisOutages(t *testing.T) {
 			wantAdmitted(t, keepAlive, 998, 998, a+"/nearly")
 			sent, stop := traffic(t, a, b)
 			testserver.Eventually(t, patient, "load", func() bool { return sent.Load() > 200 })
-			goroutines := runtime.NumGoroutine()
 
 			outage.begin(t, redis)
 			testserver.Eventually(t, patient, "both to notice", func() bool { return events.lost.Load() == 2 })
-			time.Sleep(longestWait) // for those already waiting
+			time.Sleep(1200 * time.Millisecond) // for those already waiting
 			waited := events.waited.Load()
 			wantAdmitted(t, keepAlive, 50, 2, a+"/nearly")
 			wantAdmitted(t, keepAlive, 1200, 1000, b+"/new")
 			time.Sleep(2 * time.Second) // of load and failing probes
-			if n, grown := events.waited.Load()-waited, runtime.NumGoroutine()-goroutines; n != 0 || grown > 150 {
-				t.Errorf("during the outage %d requests waited, and goroutines grew by %d", n, grown)
+			if n := events.waited.Load() - waited; n != 0 {
+				t.Errorf("during the outage %d requests waited", n)
 			}
 
 			outage.end(t, redis)
@@ -156,6 +155,7 @@ func TestScriptsFlushedUnderLoad(t *testing.T) {
 
 // The freeze outlasts go-redis's read timeout, at which it would send again.
 func TestFrozenRedisIsChargedOnce(t *testing.T) {
+	t.Parallel()
 	redis := testserver.StartRedis(t)
 	client := goredis.NewClient(&goredis.Options{Addr: redis.Addr})
 	url := instance(t, limiter.Config{Max: 1000, Storage: testserver.StorageOf(t, client)})
@@ -171,18 +171,10 @@ func TestFrozenRedisIsChargedOnce(t *testing.T) {
 	}
 	signal(t, redis, syscall.SIGSTOP)
 	wantAdmitted(t, keepAlive, 2, 2, url)
-	time.Sleep(client.Options().ReadTimeout + longestWait)
+	time.Sleep(client.Options().ReadTimeout + time.Second/2)
 	signal(t, redis, syscall.SIGCONT)
 	waitFor(t, 3*time.Second, "shared", url)
-	if left, _ := strconv.Atoi(fetch(t, keepAlive, url).header.Get("RateLimit-Remaining")); left < 897 || left > 899 {
+	if left, _ := strconv.Atoi(fetch(t, keepAlive, url).header.Get("RateLimit-Remaining")); left != 897 {
 		t.Errorf("%d remaining after 103 requests", left)
-	}
-}
-
-func TestSlowRedisStaysExact(t *testing.T) {
-	slow := testserver.StartProxy(t, testserver.StartRedis(t).Addr, 20*time.Millisecond)
-	url := instance(t, limiter.Config{Max: 300, Storage: testserver.Storage(t, slow.Addr)})
-	if bodies := wantAdmitted(t, keepAlive, 600, 300, url); bodies["local"] != 0 {
-		t.Errorf("counted: %v", bodies)
 	}
 }

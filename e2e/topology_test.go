@@ -2,8 +2,6 @@ package e2e
 
 import (
 	"context"
-	"fmt"
-	"os"
 	"path/filepath"
 	"strings"
 	"sync/atomic"
@@ -16,7 +14,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/limiter/limiter"
-	"github.com/limiter/limiter/internal/stores"
+	"github.com/limiter/limiter/internal/testcounter"
 	"github.com/limiter/limiter/internal/testserver"
 	"github.com/limiter/limiter/storage"
 	"github.com/limiter/limiter/storage/backend"
@@ -46,7 +44,7 @@ func TestClusterWhileSlotsMove(t *testing.T) {
 	var busyKey atomic.Pointer[string]
 	var instances []storage.Counter
 	for _, url := range []string{"?cluster=true", "?addr=" + addrs[1]} {
-		instances = append(instances, watched{stores.New(open(t, "redis://"+addrs[0]+url), patient), &busyKey})
+		instances = append(instances, watched{testcounter.On(open(t, "redis://"+addrs[0]+url)), &busyKey})
 	}
 	done := make(chan struct{})
 	go func() {
@@ -121,7 +119,7 @@ func TestOneClusterNodeHangs(t *testing.T) {
 // A plain client on a clustered service gets CROSSSLOT for a batch.
 func TestPlainClientOnACluster(t *testing.T) {
 	nodes, addrs := testserver.StartCluster(t, 1)
-	storagetest.Run(t, stores.New(open(t, "redis://"+addrs[0]), patient))
+	storagetest.Run(t, testcounter.On(open(t, "redis://"+addrs[0])))
 	if stats := nodes[0].Do("info", "errorstats"); !strings.Contains(stats, "CROSSSLOT") {
 		t.Errorf("no batch crossed slots: %s", stats)
 	}
@@ -132,7 +130,7 @@ func TestRing(t *testing.T) {
 	var instances []storage.Counter
 	for range 2 {
 		ring := redis.NewRing(&redis.RingOptions{Addrs: map[string]string{"a": shards[0].Addr, "b": shards[1].Addr}})
-		instances = append(instances, stores.New(testserver.StorageOf(t, ring), patient))
+		instances = append(instances, testcounter.On(testserver.StorageOf(t, ring)))
 	}
 	storagetest.Run(t, instances...)
 	if shards[0].ScriptCalls() == 0 || shards[1].ScriptCalls() == 0 {
@@ -146,15 +144,12 @@ func TestSentinelFailover(t *testing.T) {
 	testserver.Eventually(t, patient, "replication", func() bool {
 		return strings.Contains(replica.Do("info", "replication"), "master_link_status:up")
 	})
-	config := filepath.Join(t.TempDir(), "sentinel.conf")
-	testserver.Must(t, os.WriteFile(config, fmt.Appendf(nil,
-		"sentinel monitor main 127.0.0.1 %s 1\nsentinel down-after-milliseconds main 1000\nsentinel failover-timeout main 2000\n", master.Port), 0o600))
-	sentinel := testserver.StartRedis(t, config, "--sentinel")
+	sentinel := startSentinel(t, master, "sentinel down-after-milliseconds main 1000\nsentinel failover-timeout main 2000\n")
 	testserver.Eventually(t, patient, "Sentinel to find the replica", func() bool {
 		return strings.Contains(sentinel.Do("info", "sentinel"), "slaves=1")
 	})
 	url := "redis://" + sentinel.Addr + "?master_name=main"
-	counter := stores.New(open(t, url), patient)
+	counter := testcounter.On(open(t, url))
 	app := instance(t, limiter.Config{Max: 100, Storage: open(t, url)})
 
 	t.Run("Before", func(t *testing.T) { storagetest.Run(t, counter) })
@@ -176,8 +171,5 @@ func TestSentinelFailover(t *testing.T) {
 func TestSQLite(t *testing.T) {
 	store := sqlite3.New(sqlite3.Config{Database: filepath.Join(t.TempDir(), "limits.db") + "?_journal_mode=WAL"})
 	defer store.Close()
-	storagetest.Run(t, stores.New(store, patient), stores.New(store, patient))
-	if name := stores.Driver(store); name != "sqlite3" {
-		t.Errorf("the driver is called %q", name)
-	}
+	storagetest.Run(t, testcounter.On(store), testcounter.On(store))
 }

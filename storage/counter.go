@@ -36,6 +36,9 @@ const (
 	Peek
 	// Reset forgets the key.
 	Reset
+	// Charge uses up Cost even past the limit. It is for requests that were
+	// admitted without the store, in a window that ends at Charged.
+	Charge
 )
 
 // Op is one operation on one key.
@@ -46,7 +49,7 @@ type Op struct {
 	Cost    int64 // not negative
 	Window  int64 // the window's length, at least 1
 	Now     int64 // the caller's clock
-	Charged int64 // for Refund: State.End in the Result of the Take
+	Charged int64 // for Refund and Charge: State.End in the Result of the Take
 }
 
 // State is what a backend keeps for a key. The zero State is a key never seen.
@@ -75,7 +78,7 @@ type IncrementFunc func(ctx context.Context, key string, window time.Duration) (
 
 // Apply implements [Counter].
 func (f IncrementFunc) Apply(ctx context.Context, key string, op Op) (Result, error) {
-	if op.Kind != Take || op.Cost != 1 || op.Sliding {
+	if op.Kind != Take && op.Kind != Charge || op.Cost != 1 || op.Sliding {
 		return Result{}, fmt.Errorf("an IncrementFunc can only count one request in a fixed window: %w", errors.ErrUnsupported)
 	}
 	count, resetAt, err := f(ctx, key, time.Duration(op.Window)*time.Millisecond)

@@ -29,15 +29,8 @@ func (s State) Next(op *Op, res *Result) State {
 		s.End = op.Now + op.Window
 	}
 	now := s.At(op)
-	if op.Kind == Refund {
-		switch {
-		case op.Charged == now.End && now.Count > 0:
-			now.Count = max(now.Count-op.Cost, 0)
-			s = now
-		case op.Charged == now.End-op.Window && now.Previous > 0:
-			now.Previous = max(now.Previous-op.Cost, 0)
-			s = now
-		}
+	if op.Kind == Refund && now.refund(op) || op.Kind == Charge && now.charge(op) {
+		s = now
 	}
 
 	left := min(now.End-op.Now, op.Window)
@@ -54,6 +47,36 @@ func (s State) Next(op *Op, res *Result) State {
 	}
 	res.Allowed, res.Remaining, res.ResetIn, res.RetryIn, res.State = allowed, max(op.Max-used, 0), left, retry, now
 	return s
+}
+
+// refund reports whether the window that was charged still counts.
+func (s *State) refund(op *Op) bool {
+	switch {
+	case op.Charged == s.End && s.Count > 0:
+		s.Count = max(s.Count-op.Cost, 0)
+	case op.Charged == s.End-op.Window && s.Previous > 0:
+		s.Previous = max(s.Previous-op.Cost, 0)
+	default:
+		return false
+	}
+	return true
+}
+
+// charge reports whether the window to charge still counts. It adds to the
+// window that is open here, or else opens the caller's.
+func (s *State) charge(op *Op) bool {
+	if op.Cost == 0 || op.Now >= op.Charged+op.Retention() {
+		return false
+	}
+	end, count := min(op.Charged, op.Now+op.Window), &s.Count
+	if op.Now >= op.Charged {
+		end, count = op.Charged+op.Window, &s.Previous
+	}
+	if s.Count == 0 && s.Previous == 0 {
+		s.End = end
+	}
+	*count += min(op.Cost, format.MaxCount-*count)
+	return true
 }
 
 // Expires returns the time from which s no longer matters and may be deleted.

@@ -1,165 +1,160 @@
-// Package breaker stops requests from waiting for a store that is down.
+// Package breaker knows whether a store is down, so that requests stop waiting
+// for it. Each server of a Redis cluster or Ring is judged by itself.
+//
+// A call that fails, or is slow, starts a probe. A probe that succeeds shows
+// that the trouble was the call's or its key's. One that fails starts an outage,
+// which lasts until a later probe succeeds.
 package breaker
 
 import (
-	"context"
 	"errors"
 	"fmt"
-	"math"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/limiter/limiter/storage"
+	"github.com/limiter/limiter/internal/timer"
 )
 
-const (
-	tripAfter  = 3 // failures with no success between them
-	probeEvery = 500 * time.Millisecond
-	excuseFor  = 10 * time.Second
-	maxExcused = 1024
-)
+const probeEvery = 500 * time.Millisecond
 
-// ErrDown answers a call that was not sent.
+// ErrDown is wrapped by the error for a call that was not sent.
 var ErrDown = errors.New("the store is down")
 
-// Breaker is a Counter that fails at once while the Counter behind it is down.
-// Each server of a Redis cluster or Ring is judged by itself.
+// Breaker is the health of one store.
 type Breaker struct {
-	counter storage.Counter
-	nodeOf  func(key string) string
+	probe   func(key string) error
 	changed func(error)
 
-	troubled atomic.Bool // failing or excused is not empty
+	down atomic.Pointer[map[string]error] // by server, nil if all are up; replaced and never changed
+
 	mu       sync.Mutex
-	failing  map[string]*node
-	down     int
-	// excused keys failed while the store worked. For a while their failures
-	// say nothing about the rest.
-	excused      map[string]bool
-	excusedUntil time.Time
+	suspects map[string]*Suspicion // by server
+	probing  bool                  // the timer for the next probes is running
+	news     []error               // not yet given to changed
+	telling  bool
 }
 
-type node struct {
-	failed  []string // the keys, up to tripAfter
-	probes  int
-	probing bool
-	probeAt time.Time
+// Suspicion lasts from a server's first slow or failed call until a probe succeeds.
+type Suspicion struct {
+	server, key string
+	down        error
 }
 
-// New wraps counter, whose calls must end by themselves. changed is called
-// with the error when the store goes down, and with nil when it is back.
-func New(counter storage.Counter, changed func(error)) *Breaker {
-	b := &Breaker{counter: counter, changed: changed, failing: map[string]*node{}, excused: map[string]bool{}}
-	b.nodeOf = func(string) string { return "" }
-	if sharded, ok := counter.(interface{ Node(key string) string }); ok {
-		b.nodeOf = sharded.Node
+// New returns a Breaker. probe must write to the server that holds key, because
+// a full or read-only Redis still answers reads. changed is called with the
+// cause when the store goes down, and with nil when it is back.
+func New(probe func(key string) error, changed func(error)) *Breaker {
+	return &Breaker{probe: probe, changed: changed, suspects: map[string]*Suspicion{}}
+}
+
+// AnyDown reports whether any server is down.
+func (b *Breaker) AnyDown() bool { return b.down.Load() != nil }
+
+// Down returns an error if server is down.
+func (b *Breaker) Down(server string) error {
+	if down := b.down.Load(); down != nil {
+		return (*down)[server]
 	}
-	return b
+	return nil
 }
 
-// Apply implements storage.Counter.
-func (b *Breaker) Apply(ctx context.Context, key string, op storage.Op) (storage.Result, error) {
-	if b.troubled.Load() && b.isDown(key) {
-		return storage.Result{}, ErrDown
-	}
-	res, err := b.counter.Apply(ctx, key, op)
-	switch {
-	case err == nil:
-		if b.troubled.Load() {
-			b.succeeded(key)
-		}
-	case ctx.Err() == nil && !errors.Is(err, storage.ErrForeignValue) && !errors.Is(err, errors.ErrUnsupported):
-		b.failed(key, err)
-	}
-	return res, err
-}
-
-func (n *node) isDown() bool { return n != nil && len(n.failed) == tripAfter }
-
-func (b *Breaker) isDown(key string) bool {
-	name := b.nodeOf(key)
+// Suspect probes the server that holds key, unless it is under suspicion already.
+func (b *Breaker) Suspect(server, key string) *Suspicion {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.startProbes()
-	return b.failing[name].isDown()
+	s := b.suspects[server]
+	if s == nil {
+		s = &Suspicion{server: server, key: key}
+		b.suspects[server] = s
+		go b.check(s)
+	}
+	return s
 }
 
-func (b *Breaker) succeeded(key string) {
-	name := b.nodeOf(key)
+// Confirm starts an outage, unless a probe has succeeded since s began.
+func (b *Breaker) Confirm(s *Suspicion, cause error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	// Only a probe ends an outage: a read-only Redis can still refuse a request.
-	if !b.failing[name].isDown() {
-		delete(b.failing, name)
-	}
-	delete(b.excused, key)
-	if time.Now().After(b.excusedUntil) {
-		clear(b.excused)
-	}
-	b.troubled.Store(len(b.failing)+len(b.excused) > 0)
-}
-
-func (b *Breaker) failed(key string, err error) {
-	name := b.nodeOf(key)
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	n := b.failing[name]
-	if n.isDown() || b.excused[key] && time.Now().Before(b.excusedUntil) {
+	if b.suspects[s.server] != s || s.down != nil {
 		return
 	}
-	if n == nil {
-		n = new(node)
-		b.failing[name] = n
-		b.troubled.Store(true)
-	}
-	if n.failed = append(n.failed, key); n.isDown() {
-		if b.down++; b.down == 1 {
-			b.changed(err)
-		}
-		b.startProbes()
-	}
+	s.down = fmt.Errorf("%w: %w", ErrDown, cause)
+	b.publish(cause)
+	b.probeLater()
 }
 
-// startProbes covers every node: after a failover no request is routed to the old one.
-func (b *Breaker) startProbes() {
-	for name, n := range b.failing {
-		if n.isDown() && !n.probing && !time.Now().Before(n.probeAt) {
-			n.probing, n.probeAt = true, time.Now().Add(probeEvery)
-			n.probes++
-			go b.probe(name, n, n.probes)
-		}
-	}
-}
-
-// probe writes, because a full or read-only Redis still answers reads.
-func (b *Breaker) probe(name string, n *node, attempt int) {
-	op := storage.Op{Kind: storage.Take, Max: math.MaxInt64, Cost: 1, Window: 1000, Now: time.Now().UnixMilli()}
-	_, err := b.counter.Apply(context.Background(), b.probeKey(n.failed[0], attempt), op)
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if n.probing = false; err != nil {
+func (b *Breaker) check(s *Suspicion) {
+	if err := b.probe(s.key); err != nil {
+		b.Confirm(s, err)
 		return
 	}
-	if attempt == 1 && len(b.excused) < maxExcused {
-		for _, key := range n.failed {
-			b.excused[key], b.excusedUntil = true, time.Now().Add(excuseFor)
-		}
-	}
-	delete(b.failing, name)
-	if b.down--; b.down == 0 {
-		b.changed(nil)
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.suspects[s.server] == s {
+		delete(b.suspects, s.server)
+		b.publish(nil)
 	}
 }
 
-// probeKey returns a key on the same node as failed. Attempts take turns among
-// a few, so that one call that never returns does not block the rest.
-func (b *Breaker) probeKey(failed string, attempt int) (key string) {
-	name := b.nodeOf(failed)
-	for i := range 1000 {
-		if key = fmt.Sprintf("rl1_%032x", attempt%8+i); b.nodeOf(key) == name {
-			break
+func (b *Breaker) probeLater() {
+	if !b.probing {
+		b.probing = true
+		timer.WhileUsed(b, probeEvery, (*Breaker).probeAll)
+	}
+}
+
+// probeAll does not wait for earlier probes, whose connections may be dead.
+func (b *Breaker) probeAll() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.probing = false
+	for _, s := range b.suspects {
+		if s.down != nil {
+			go b.check(s)
+			b.probeLater()
 		}
 	}
-	return key
+}
+
+// publish makes a change visible, and reports the start or the end of an outage.
+func (b *Breaker) publish(cause error) {
+	down := map[string]error{}
+	for server, s := range b.suspects {
+		if s.down != nil {
+			down[server] = s.down
+		}
+	}
+	wasDown := b.AnyDown()
+	if len(down) == 0 {
+		b.down.Store(nil)
+	} else {
+		b.down.Store(&down)
+	}
+	if wasDown == b.AnyDown() {
+		return
+	}
+	b.news = append(b.news, cause)
+	if !b.telling {
+		b.telling = true
+		go b.tell()
+	}
+}
+
+// tell runs the app's code in order, with no lock held and no request waiting.
+func (b *Breaker) tell() {
+	for news := b.takeNews(); len(news) > 0; news = b.takeNews() {
+		for _, cause := range news {
+			b.changed(cause)
+		}
+	}
+}
+
+func (b *Breaker) takeNews() []error {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	news := b.news
+	b.news = nil
+	b.telling = len(news) > 0
+	return news
 }

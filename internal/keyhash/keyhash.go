@@ -75,3 +75,6 @@ func (h *Hasher) Shared(key []byte, window int64, scratch *[]byte) Hash {
 	sum := sha256.Sum256(*scratch)
 	return Hash{binary.BigEndian.Uint64(sum[:]), binary.BigEndian.Uint64(sum[8:])}
 }
+
+// PrefixOf returns what comes before the hash in a stored key.
+func PrefixOf(stored string) string { return stored[:max(len(stored)-32, 0)] }

@@ -79,41 +79,40 @@ func (t *Table) Count(hash uint64, op *storage.Op, res *storage.Result) error {
 	}
 	sh := &t.shards[i].shard
 	at, old := sh.load(hash, op)
-	t.store(sh, at, hash, old.Next(op, res), op, res)
+	next := old.Next(op, res)
+	t.store(sh, at, hash, next, op, op.Kind == storage.Take && !res.Allowed)
 	t.unlock(i)
 	return nil
 }
 
-// Remember notes the Result that another Counter gave for op, so that a
-// private Table can go on from it when that Counter fails. A count that is
-// higher here stands, because answers arrive out of order and because the
-// other Counter never hears of what was counted here.
-func (t *Table) Remember(hash uint64, op *storage.Op, res *storage.Result) {
+// Load returns a key's State as of op.Now. It is for a private Table.
+func (t *Table) Load(hash uint64, op *storage.Op) storage.State {
+	sh := &t.shards[t.shardOf(hash)]
+	sh.Lock()
+	defer sh.Unlock()
+	_, state := sh.load(hash, op)
+	return state.At(op)
+}
+
+// Store replaces a key's State in a private Table. A refused key is kept longest.
+func (t *Table) Store(hash uint64, op *storage.Op, state storage.State, refused bool) {
 	if t.sweepIsDue(op.Now) {
 		t.sweep(op.Now)
 	}
+	if state.Count == 0 && state.Previous == 0 {
+		state = storage.State{}
+	}
 	sh := &t.shards[t.shardOf(hash)]
 	sh.Lock()
-	at, old := sh.load(hash, op)
-	mine, theirs := old.At(op), res.State
-	theirs.End = op.Now + res.ResetIn // on our clock
-	if op.Kind == storage.Refund {
-		mine.Count -= op.Cost
-	}
-	if mine.Count > theirs.Count {
-		theirs = mine
-	}
-	if op.Kind == storage.Reset || theirs.Count == 0 && theirs.Previous == 0 {
-		theirs = storage.State{}
-	}
-	t.store(&sh.shard, at, hash, theirs, op, res)
-	sh.Unlock()
+	defer sh.Unlock()
+	at, _ := sh.load(hash, op)
+	t.store(&sh.shard, at, hash, state, op, refused)
 }
 
 func (t *Table) shardOf(hash uint64) int { return int(hash>>8) & (len(t.shards) - 1) }
 
 // store keeps s for the key that load found at index at, or did not find.
-func (t *Table) store(sh *shard, at int, hash uint64, s storage.State, op *storage.Op, res *storage.Result) {
+func (t *Table) store(sh *shard, at int, hash uint64, s storage.State, op *storage.Op, refused bool) {
 	if s.End == 0 {
 		if at >= 0 {
 			sh.remove(at)
@@ -124,7 +123,7 @@ func (t *Table) store(sh *shard, at int, hash uint64, s storage.State, op *stora
 	if at < 0 {
 		at = t.insert(sh, hash, op.Now)
 	}
-	sh.save(at, s, op, op.Kind == storage.Take && !res.Allowed)
+	sh.save(at, s, op, refused)
 }
 
 func (t *Table) insert(sh *shard, hash uint64, now int64) int {

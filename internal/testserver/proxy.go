@@ -13,6 +13,31 @@ type Proxy struct {
 	Addr string
 	// LoseReply makes the proxy hang up in place of passing on the next reply.
 	LoseReply atomic.Bool
+
+	awaited atomic.Int64 // connections whose last bytes went to the server
+}
+
+// Idle reports whether every request has had the start of its reply.
+func (p *Proxy) Idle() bool { return p.awaited.Load() == 0 }
+
+// asking notes that a connection waits for a reply.
+type asking struct {
+	io.Writer
+	proxy   *Proxy
+	waiting atomic.Bool
+}
+
+func (a *asking) Write(b []byte) (int, error) {
+	if !a.waiting.Swap(true) {
+		a.proxy.awaited.Add(1)
+	}
+	return a.Writer.Write(b)
+}
+
+func (a *asking) answered() {
+	if a.waiting.Swap(false) {
+		a.proxy.awaited.Add(-1)
+	}
 }
 
 // StartProxy relays to target, and adds delay to each round trip.
@@ -38,8 +63,9 @@ func (p *Proxy) relay(client net.Conn, target string, delay time.Duration) {
 	if err != nil {
 		return
 	}
+	toServer := &asking{Writer: server, proxy: p}
 	go func() {
-		_, _ = io.Copy(server, client)
+		_, _ = io.Copy(toServer, client)
 		_ = server.Close()
 	}()
 	type reply struct {
@@ -52,7 +78,9 @@ func (p *Proxy) relay(client net.Conn, target string, delay time.Duration) {
 		defer close(replies)
 		for buf := make([]byte, 32<<10); ; {
 			n, err := server.Read(buf)
-			if err != nil || p.LoseReply.Swap(false) {
+			lost := err != nil || p.LoseReply.Swap(false)
+			toServer.answered()
+			if lost {
 				return
 			}
 			replies <- reply{bytes.Clone(buf[:n]), time.Now().Add(delay)}

@@ -34,7 +34,7 @@ func Run(t *testing.T, instances ...storage.Counter) {
 	}{
 		{"Limit", limit}, {"SteadyTraffic", steadyTraffic}, {"Cost", cost}, {"ChangedMax", changedMax},
 		{"PeekAndReset", peekAndReset}, {"Refund", refund}, {"Sliding", sliding}, {"SlidingRefund", slidingRefund},
-		{"Extremes", extremes}, {"ClockStepsBack", clockStepsBack},
+		{"Charge", charge}, {"Extremes", extremes}, {"ClockStepsBack", clockStepsBack},
 		{"Concurrent", concurrent}, {"ConcurrentRefunds", concurrentRefunds}, {"Model", randomTimelines},
 	} {
 		t.Run(test.name, func(t *testing.T) {
@@ -194,6 +194,20 @@ func slidingRefund(c *client) {
 	c.leaves(storage.Refund, 4, charged, 6)
 	c.op.Now += minute
 	c.leaves(storage.Refund, 4, charged, 9)
+}
+
+func charge(c *client) {
+	end := c.op.Now + 10*second
+	c.leaves(storage.Charge, 2, end, 1) // opens the caller's window
+	c.leaves(storage.Charge, 2, end+second, 0)
+	c.refused(1, 10*second)
+	c.leaves(storage.Refund, 1, end, 0) // it was one over
+	c.op.Now = end
+	c.leaves(storage.Charge, 2, end, 3)
+
+	c.start(storage.Op{Max: 10, Window: minute, Sliding: true})
+	c.leaves(storage.Charge, 10, c.op.Now-30*second, 5) // half of it is still in view
+	c.leaves(storage.Charge, 10, c.op.Now-minute, 5)
 }
 
 func extremes(c *client) {

@@ -1,4 +1,4 @@
-package stores_test
+package count_test
 
 import (
 	"bytes"
@@ -12,17 +12,15 @@ import (
 
 	"github.com/gofiber/storage/memory/v2"
 
-	"github.com/limiter/limiter/internal/stores"
+	"github.com/limiter/limiter/internal/getset"
+	"github.com/limiter/limiter/internal/testcounter"
 	"github.com/limiter/limiter/internal/testserver"
 	"github.com/limiter/limiter/storage"
 	"github.com/limiter/limiter/storage/storagetest"
 )
 
-// patient is a timeout that a busy test machine does not reach.
-const patient = 10 * time.Second
-
-func twoOn(store stores.Store) []storage.Counter {
-	return []storage.Counter{stores.New(store, patient), stores.New(store, patient)}
+func twoOn(store getset.Store) []storage.Counter {
+	return []storage.Counter{testcounter.On(store), testcounter.On(store)}
 }
 
 func TestMemoryDriver(t *testing.T) {
@@ -41,7 +39,7 @@ func TestRedis(t *testing.T) {
 			server := testserver.StartRedis(t, args...)
 			var instances []storage.Counter
 			for range 4 {
-				instances = append(instances, stores.New(testserver.Storage(t, server.Addr), patient))
+				instances = append(instances, testcounter.On(testserver.Storage(t, server.Addr)))
 			}
 			storagetest.Run(t, instances...)
 		})
@@ -97,7 +95,7 @@ func TestDriverQuirks(t *testing.T) {
 			storagetest.Run(t, twoOn(&quirky{t: t, life: life, rows: map[string]row{}})...)
 			synctest.Test(t, func(t *testing.T) {
 				store := &quirky{t: t, life: life, rows: map[string]row{}}
-				counter := stores.New(store, patient)
+				counter := testcounter.On(store)
 				for i := range 12 {
 					op := storage.Op{Max: 1, Cost: 1, Window: 1900, Now: time.Now().UnixMilli()}
 					if res, err := counter.Apply(context.Background(), "key", op); err != nil || res.Allowed != (i%2 == 0) {
@@ -111,4 +109,21 @@ func TestDriverQuirks(t *testing.T) {
 			})
 		})
 	}
+}
+
+type mapCounter struct {
+	mu     sync.Mutex
+	states map[string]storage.State
+}
+
+func (m *mapCounter) Apply(_ context.Context, key string, op storage.Op) (res storage.Result, _ error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.states[key], res = storage.Apply(m.states[key], op)
+	return res, nil
+}
+
+func TestCustomCounter(t *testing.T) {
+	shared := &mapCounter{states: map[string]storage.State{}}
+	storagetest.Run(t, testcounter.Around(shared), testcounter.Around(&struct{ *mapCounter }{shared}))
 }

@@ -1,18 +1,28 @@
--- Makes the change of state that Apply in window.go makes, for each of KEYS.
--- ARGV[1] is the caller's clock and its correction, then the operations, each
--- for a run of keys. The reply is the correction, then what each operation
--- found. The caller works out the answers from that.
-local TAKE, REFUND, RESET, MAX_COUNT, MAX_LAG = 0, 1, 3, 2^53 - 1, 10000
+-- Makes the change of state that storage.Apply makes, for each of KEYS, and
+-- replies with the shift in time and what each operation found. The caller works
+-- out the answers from that.
+--
+-- ARGV[1] is the time that the caller expects here, or 0, and then the
+-- operations, each for a run of keys. ARGV[2], if given, names a receipt.
+local TAKE, REFUND, RESET, CHARGE, MAX_COUNT, MAX_LAG = 0, 1, 3, 4, 2^53 - 1, 10000
 local NONE, FOREIGN = '\1\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0', '?????????????????????????'
-local call, pack, read, keys, ops = redis.call, struct.pack, struct.unpack, KEYS, ARGV[1]
-local sent, skew, at = read('<dd', ops)
+local call, pack, read, keys, ops, receipt = redis.call, struct.pack, struct.unpack, KEYS, ARGV[1], ARGV[2]
+local expected, at = read('<d', ops)
 
--- An instance whose clock is over a second out counts on Redis's clock. It asks
--- now and then, and some services refuse TIME.
-if sent > 0 then
+-- A call that has run before only repeats its reply. The receipt is not among
+-- KEYS, or a cluster would refuse the call while their slot moves.
+if receipt then
+  local reply = redis.pcall('MGET', receipt)[1]
+  if reply then return reply end
+end
+
+-- A call whose time is over a second out, because of its caller's clock or
+-- because it is late, runs on Redis's time. Some services refuse TIME.
+local shift = 0
+if expected > 0 then
   local time = redis.pcall('TIME')
-  skew = time[1] and time[1] * 1000 + math.floor(time[2] / 1000) - sent or 0
-  if skew >= -1000 and skew <= 1000 then skew = 0 end
+  shift = time[1] and time[1] * 1000 + math.floor(time[2] / 1000) - expected or 0
+  if math.abs(shift) <= 1000 then shift = 0 end
 end
 
 local found, written = call('MGET', unpack(keys)), {}
@@ -20,7 +30,7 @@ local run, kind, sliding, recurs, times, limit, cost, window, now, charged, life
 for i = 1, #keys do
   if run == 0 then
     run, kind, sliding, recurs, times, limit, cost, window, now, charged, at = read('<BBBBdddddd', ops, at)
-    now, life = now + skew, window * sliding
+    now, life = now + shift, window * sliding
   end
   run = run - 1
 
@@ -51,6 +61,15 @@ for i = 1, #keys do
       if previous > 0 then room = room - math.ceil(previous * math.min(ends - now, window) / window) end
       if amount > room and cost > 0 then amount = math.floor(room / cost) * cost end
       if amount > 0 then count, changed = count + amount, true end
+    elseif kind == CHARGE then
+      local empty = count == 0 and previous == 0
+      if amount > 0 and now < charged then
+        if empty then ends = math.min(charged, now + window) end
+        count, changed = math.min(count + amount, MAX_COUNT), true
+      elseif amount > 0 and now < charged + life then
+        if empty then ends = charged + window end
+        previous, changed = math.min(previous + amount, MAX_COUNT), true
+      end
     elseif kind == REFUND and charged == ends and count > 0 then
       count, changed = math.max(count - amount, 0), true
     elseif kind == REFUND and charged == ends - window and previous > 0 then
@@ -72,4 +91,7 @@ for i = 1, #keys do
     call('PEXPIRE', key, string.format('%d', ends + life - now + 1000))
   end
 end
-return pack('<d', skew) .. table.concat(found)
+
+local reply = pack('<d', shift) .. table.concat(found)
+if receipt then redis.pcall('SET', receipt, reply, 'PX', 10000) end
+return reply

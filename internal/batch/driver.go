@@ -1,0 +1,47 @@
+// Package batch is the one way to a store that can be slow or fail. Operations
+// that are waiting anyway travel together, calls are timed, and a breaker stops
+// them while the store is down. There is no timer to fill a batch, and no
+// goroutine while all is idle and well.
+package batch
+
+import "fmt"
+
+// Driver is a kind of store.
+type Driver struct {
+	// Run answers each of a batch's entries. It may outlast the timeout: its
+	// callers leave, and their counts are put right when it returns.
+	Run func(*Batch)
+	// RunAlone, if set, is a Run that gives up by itself at the batch's timeout.
+	// A lone caller runs it on its own goroutine, which saves half a round trip.
+	RunAlone func(*Batch)
+	// Server, if set, names the server that holds a key.
+	Server func(key string) string
+
+	Grouping Grouping
+	// Calls is how many batches of one group may be in the store at once.
+	// With 1, the next batch waits even for a call that has timed out.
+	Calls int
+}
+
+// Grouping says which operations may share a batch.
+type Grouping uint8
+
+const (
+	// ByServer batches hold any keys of one server.
+	ByServer Grouping = iota
+	// ByKey batches hold one key.
+	ByKey
+	// Singly makes a batch of each operation.
+	Singly
+)
+
+// run turns a panic into an error. On our goroutines it would be out of reach
+// of the app's recover middleware, and would end the process.
+func (b *Batch) run(driver func(*Batch)) {
+	defer func() {
+		if p := recover(); p != nil {
+			b.Fail(fmt.Errorf("the backend panicked: %v", p))
+		}
+	}()
+	driver(b)
+}

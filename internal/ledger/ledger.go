@@ -1,0 +1,174 @@
+// Package ledger lets a limiter go on when its store fails, and puts the store
+// right afterwards.
+//
+// For each key it keeps a view: the store's last count, plus what this instance
+// has admitted or refunded since without the store. Requests that the store
+// cannot answer are judged by the view. The difference is also kept apart, as a
+// debt, which is paid in the background or before the key's next request.
+//
+// There are at most as many debts as the view has keys, at about 130 bytes each.
+package ledger
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+
+	"github.com/limiter/limiter/internal/batch"
+	"github.com/limiter/limiter/internal/keyhash"
+	"github.com/limiter/limiter/internal/table"
+	"github.com/limiter/limiter/storage"
+)
+
+const stripes = 64
+
+// Store is where the true counts are.
+type Store interface {
+	Apply(ctx context.Context, call *Call) batch.Answer
+	ApplyAll(ctx context.Context, calls []Call) []batch.Answer
+	// Down returns an error if a call for the key would not be sent.
+	Down(key keyhash.Hash) error
+	// Bulk returns how many calls to make at a time, and the most that one may charge.
+	Bulk() (calls int, cost int64)
+}
+
+// Call is an operation on a key.
+type Call struct {
+	Hash keyhash.Hash
+	Op   storage.Op
+}
+
+// Hit is a Call and what came of it.
+type Hit struct {
+	Call
+	Slot   uint64 // the key's hash in the view
+	Result storage.Result
+	debt   *debt // that holds its cost, if it was admitted without the store
+}
+
+// Ledger is one limiter's views and debts.
+type Ledger struct {
+	store   Store
+	view    *table.Table
+	maxKeys int64
+
+	keys      atomic.Int64 // that have debts
+	scheduled atomic.Bool  // the next round of payments
+	stripes   [stripes]stripe
+}
+
+// stripe guards the views and the debts of some keys.
+type stripe struct {
+	sync.Mutex
+	debts map[uint64]*debt // the first of each key's list, by slot
+
+	// Answers can arrive out of order. These show whether a key had another
+	// answer while a call was out.
+	answers  atomic.Uint64
+	lastSlot uint64
+}
+
+// New returns a Ledger that keeps its views in view, a table of maxKeys keys.
+func New(store Store, view *table.Table, maxKeys int) *Ledger {
+	return &Ledger{store: store, view: view, maxKeys: int64(maxKeys)}
+}
+
+func (l *Ledger) stripeOf(slot uint64) *stripe { return &l.stripes[slot>>16%stripes] }
+
+// Ask puts h to the store, after any debt of its key. If the store answers, h
+// has the Result.
+func (l *Ledger) Ask(ctx context.Context, h *Hit) batch.Answer {
+	h.debt = nil
+	if l.keys.Load() > 0 {
+		if failure := l.payFirst(ctx, h); failure.Err != nil {
+			return failure
+		}
+	}
+	s := l.stripeOf(h.Slot)
+	seen := s.answers.Load()
+	answer := l.store.Apply(ctx, &h.Call)
+	switch {
+	case answer.Err == nil && answer.Repeated:
+		h.Result = answer.Result
+	case answer.Err == nil:
+		h.Result = answer.Result
+		s.Lock()
+		l.remember(s, h.Slot, &h.Op, &h.Result, seen)
+		s.lastSlot = h.Slot
+		s.answers.Add(1)
+		s.Unlock()
+	case (answer.Lost || answer.Late != nil) && effect(&h.Op) != 0:
+		s.Lock()
+		d := l.debtFor(s, h)
+		l.expect(s, d, &h.Op)
+		s.Unlock()
+		l.follow(d, h.Op, answer, seen)
+	}
+	return answer
+}
+
+// remember makes the store's answer the key's view. An answer that overlapped
+// another may be the older of the two, so then the higher count stands.
+func (l *Ledger) remember(s *stripe, slot uint64, op *storage.Op, res *storage.Result, seen uint64) {
+	state := res.State
+	for d := s.debts[slot]; d != nil; d = d.next {
+		state, _ = storage.Apply(state, d.payment(d.amount, op.Now))
+	}
+	if s.lastSlot == slot && s.answers.Load() != seen && op.Kind != storage.Reset {
+		known := l.view.Load(slot, op)
+		if op.Kind == storage.Refund {
+			known, _ = storage.Apply(known, *op)
+		}
+		if left(known, *op) < left(state, *op) {
+			state = known
+		}
+	}
+	l.view.Store(slot, op, state, op.Kind == storage.Take && !res.Allowed)
+}
+
+func left(state storage.State, op storage.Op) int64 {
+	op.Kind = storage.Peek
+	_, res := storage.Apply(state, op)
+	return res.Remaining
+}
+
+// Judge applies h to the view, and owes the store what it takes or refunds.
+// With regardless, a Take is charged even past the limit.
+func (l *Ledger) Judge(h *Hit, regardless bool) {
+	s := l.stripeOf(h.Slot)
+	s.Lock()
+	defer s.Unlock()
+	op := h.Op
+	if op.Kind == storage.Take && regardless {
+		op.Kind, op.Charged = storage.Charge, l.view.Load(h.Slot, &op).End
+	}
+	d := h.debt
+	if op.Kind == storage.Refund && d != nil {
+		op.Charged = d.end
+		op.Cost = d.deductForgiven(op.Cost)
+	}
+	_ = l.view.Count(h.Slot, &op, &h.Result) // a private table cannot fail
+
+	switch amount := effect(&op); {
+	case op.Kind == storage.Reset:
+		l.forgive(s, h.Slot)
+	case amount != 0 && (op.Kind != storage.Take || h.Result.Allowed):
+		if d == nil {
+			d = l.debtFor(s, h)
+		}
+		d.amount += amount
+		h.debt = d
+		l.file(s, d, op.Now)
+	}
+}
+
+// effect is what op adds to the count, if it is carried out.
+func effect(op *storage.Op) int64 {
+	switch op.Kind {
+	case storage.Take, storage.Charge:
+		return op.Cost
+	case storage.Refund:
+		return -op.Cost
+	}
+	return 0
+}
