@@ -60,14 +60,32 @@ func TestSlidingWindow(t *testing.T) {
 	onFakeClock(t, func(t *testing.T, store fiber.Storage) {
 		s := behind(limiter.SlidingWindow{}.New(limiter.Config{Max: 4, Storage: store}), ok)
 		s.expect(t, "200 200 200 200", get())
-		equal(t, limitHeaders(s.send(get())), "Limit: 4 | Remaining: 0 | Reset: 75 | Retry-After: 75")
-		time.Sleep(74 * time.Second)
+		equal(t, limitHeaders(s.send(get())), "Limit: 4 | Remaining: 0 | Reset: 61 | Retry-After: 61")
+		time.Sleep(60 * time.Second)
 		s.expect(t, "429", get())
 		time.Sleep(time.Second)
 		s.expect(t, "200 429", get())
 		time.Sleep(30 * time.Second)
 		s.expect(t, "200 200 429", get())
 	})
+}
+
+func TestSlidingWindowWithASmallLimit(t *testing.T) {
+	for _, limit := range []int{1, 2, 5} {
+		onFakeClock(t, func(t *testing.T, store fiber.Storage) {
+			s := behind(limiter.SlidingWindow{}.New(limiter.Config{Max: limit, Storage: store}), ok)
+			for range 100 { // 5% under the limit
+				s.expect(t, "200", get())
+				time.Sleep(time.Minute * 100 / 95 / time.Duration(limit))
+			}
+			admitted := 0
+			for range 10 * 60 { // greedy, for ten windows
+				admitted += race(limit, from("198.51.100.9"), s)
+				time.Sleep(time.Second)
+			}
+			equal(t, admitted, 10*limit)
+		})
+	}
 }
 
 func TestExactUnderConcurrency(t *testing.T) {

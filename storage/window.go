@@ -1,8 +1,6 @@
 package storage
 
 import (
-	"math"
-
 	"github.com/limiter/limiter/internal/format"
 )
 
@@ -102,12 +100,13 @@ func (s State) At(op *Op) State {
 }
 
 // weigh returns the share of the previous window's count that is still in
-// view, rounded up. It uses floats so that Lua gets the same answer.
+// view. Rounding up would refuse a client that is steadily under a small limit.
+// It uses floats so that Lua gets the same answer.
 func weigh(previous, left, window int64) int64 {
 	if previous == 0 {
 		return 0
 	}
-	return int64(math.Ceil(float64(previous) * float64(left) / float64(window)))
+	return int64(float64(previous) * float64(left) / float64(window))
 }
 
 // retryIn returns the time until a refused op fits. One that never will is
@@ -120,8 +119,8 @@ func (s State) retryIn(op *Op, limit, left int64) int64 {
 	if room < 0 { // it has to wait for this window's own count to fade
 		fading, room, left = s.Count, limit-op.Cost, left+op.Window
 	}
-	inView := int64(float64(room) * float64(op.Window) / float64(fading))
-	for weigh(fading, inView, op.Window) > room { // rounding, at huge counts
+	inView := int64(float64(room+1) * float64(op.Window) / float64(fading))
+	for weigh(fading, inView, op.Window) > room {
 		inView--
 	}
 	return max(left-inView, 1)

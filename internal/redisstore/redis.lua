@@ -58,7 +58,7 @@ for i = 1, #keys do
     local amount = times * cost
     if kind == TAKE then
       local room = limit - count
-      if previous > 0 then room = room - math.ceil(previous * math.min(ends - now, window) / window) end
+      if previous > 0 then room = room - math.floor(previous * math.min(ends - now, window) / window) end
       if amount > room and cost > 0 then amount = math.floor(room / cost) * cost end
       if amount > 0 then count, changed = count + amount, true end
     elseif kind == CHARGE then

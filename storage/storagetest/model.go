@@ -36,11 +36,11 @@ func (m *model) view(now int64) (end, left int64) {
 	default:
 		return now + m.Window, m.Max
 	}
-	scaled := (m.Max - m.usedIn(end)) * m.Window
+	used := m.usedIn(end)
 	if m.Sliding {
-		scaled -= m.usedIn(end-m.Window) * (end - now)
+		used += m.usedIn(end-m.Window) * (end - now) / m.Window
 	}
-	return end, max(scaled, 0) / m.Window
+	return end, max(m.Max-used, 0)
 }
 
 func randomTimelines(c *client) {

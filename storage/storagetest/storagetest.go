@@ -176,12 +176,13 @@ func refund(c *client) {
 func sliding(c *client) {
 	c.op.Sliding, c.op.Max = true, 10
 	c.admitted(10, 0)
-	c.refused(1, minute+6*second)
+	c.refused(1, minute+1)
 	c.op.Now += minute + 30*second // half of the ten are in view
 	c.admitted(5, 0)
-	c.refused(1, 6*second)
-	c.op.Now += 6 * second
+	c.refused(1, 1)
+	c.op.Now++
 	c.admitted(1, 0)
+	c.refused(1, 6*second)
 	c.op.Now += 2 * minute
 	c.admitted(10, 0)
 }
