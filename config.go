@@ -81,6 +81,9 @@ type Config struct {
 	// Secret keys the hash, so that someone who can read the store cannot test
 	// guessed keys. Instances that share counters need the same one.
 	Secret []byte
+	// KeyPrefix goes before every stored key, for a Redis ACL or for environments
+	// that share a store. It has at most 28 bytes.
+	KeyPrefix string
 	// MaxKeys bounds the in-process table. Default: 1,048,576.
 	MaxKeys int
 	// OnStorageError says what happens when the store fails. Default: [FailLocal].

@@ -26,6 +26,7 @@ func TestBadConfig(t *testing.T) {
 	t.Setenv("NO_UNIT", "60/10")
 	for want, config := range map[string]cfg{
 		"Max is -1: give":                              {Max: -1},
+		`KeyPrefix is "{a}": give`:                     {KeyPrefix: "{a}"},
 		"MaxKeys is -1: give":                          {MaxKeys: -1},
 		"Expiration is -1s: give":                      {Expiration: -time.Second},
 		"Expiration is 60ns: give":                     {Expiration: 60},

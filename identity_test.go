@@ -75,6 +75,7 @@ func TestStoredFormat(t *testing.T) {
 		want    string
 	}{
 		{limiter.Config{Name: "api"}, get(), goldenKey},
+		{limiter.Config{Name: "api", KeyPrefix: " shop: "}, get(), "shop:" + goldenKey},
 		{limiter.Config{Name: "api", Secret: []byte("secret")}, from("2001:db8::1"), "rl1_e3565a03ea7c65321da32e78c705722d"},
 		{limiter.Config{Name: "api", LimiterMiddleware: limiter.SlidingWindow{}, Key: limiter.BySession()}, get(betterAuth + "token.sig"), "rl1_8bc48fd924cae6f00f08f3d31bff388a"},
 		{limiter.Config{Name: "api", Key: limiter.Join(

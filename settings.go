@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"reflect"
+	"regexp"
 	"strings"
 	"time"
 
@@ -26,6 +27,8 @@ type settings struct {
 	body    string // a refusal, up to the number of seconds
 }
 
+var keyPrefix = regexp.MustCompile(`^[\w:./-]{0,28}$`)
+
 func invalid(field, value, mend string) error {
 	return fmt.Errorf("limiter: Config.%s is %s: %s", field, value, mend)
 }
@@ -36,6 +39,7 @@ func (c *Config) name() string {
 
 func (c Config) resolve() (settings, error) {
 	s := settings{cfg: c, refunds: c.SkipFailedRequests || c.SkipSuccessfulRequests, secret: string(c.Secret)}
+	s.cfg.KeyPrefix = strings.TrimSpace(c.KeyPrefix)
 	s.sliding = c.LimiterMiddleware != nil && c.LimiterMiddleware.slides()
 	if err := errors.Join(s.check(), s.resolveLimit(), s.compile(&c)); err != nil {
 		return s, err
@@ -74,6 +78,8 @@ func (s *settings) check() error {
 		return invalid("StorageTimeout", s.cfg.StorageTimeout.String(), "give a duration such as 100*time.Millisecond, or 0 for the default")
 	case s.cfg.OnStorageError > FailClosed:
 		return invalid("OnStorageError", fmt.Sprint(s.cfg.OnStorageError), "use FailLocal, FailOpen or FailClosed")
+	case !keyPrefix.MatchString(s.cfg.KeyPrefix):
+		return invalid("KeyPrefix", fmt.Sprintf("%q", s.cfg.KeyPrefix), `give at most 28 letters, digits or any of _ - : . /, such as "shop:"`)
 	case s.cfg.Headers > NoHeaders:
 		return invalid("Headers", fmt.Sprint(s.cfg.Headers), "use NoHeaders alone, or any of RateLimitHeaders, XRateLimitHeaders and IETFHeaders")
 	case s.cfg.Key != nil && s.cfg.KeyGenerator != nil:

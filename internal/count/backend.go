@@ -50,7 +50,7 @@ func (c *Counter) openBackend() backend {
 		if c.Prefork {
 			c.countsAlone("the memory driver is private to each; leave Config.Storage out, or set it to Redis")
 		}
-		return backend{label: name, store: inMemory(c.Storage), inProcess: true}
+		return backend{label: name, store: inMemory(c.Storage, c.KeyPrefix), inProcess: true}
 	}
 	return backend{label: name, store: c.connect(c.Storage, getset.Driver(c.Storage))}
 }
@@ -89,9 +89,9 @@ func driverName(store getset.Store) string {
 // direct is a store that answers on the caller's goroutine.
 type direct func(*ledger.Call) (storage.Result, error)
 
-func inMemory(store getset.Store) direct {
+func inMemory(store getset.Store, prefix string) direct {
 	return func(call *ledger.Call) (storage.Result, error) {
-		return getset.InMemory(store, call.Hash.Stored(), &call.Op)
+		return getset.InMemory(store, call.Hash.Stored(prefix), &call.Op)
 	}
 }
 

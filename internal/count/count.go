@@ -26,13 +26,14 @@ type Options struct {
 	Refunds  bool // hits are given back often
 	DryRun   bool
 
-	Storage getset.Store
-	Custom  storage.Counter
-	Prefork bool // this process is a Prefork child
-	Twin    int  // how many limiters of this Identity the child made before
-	MaxKeys int
-	Policy  core.Policy
-	Timeout time.Duration
+	Storage   getset.Store
+	Custom    storage.Counter
+	KeyPrefix string
+	Prefork   bool // this process is a Prefork child
+	Twin      int  // how many limiters of this Identity the child made before
+	MaxKeys   int
+	Policy    core.Policy
+	Timeout   time.Duration
 
 	Log      *report.Log
 	Observer *report.Observer

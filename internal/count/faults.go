@@ -49,7 +49,7 @@ func (c *Counter) reportFailure(answer *batch.Answer) {
 	}
 	if errors.Is(answer.Err, storage.ErrForeignValue) {
 		c.foreignWarning.Warn(c.Log, "%q found a value that is not a counter under one of its keys, and follows OnStorageError for that key; "+
-			"check what else writes keys that start with %s", c.Name, keyhash.Prefix)
+			"check what else writes keys that start with %s", c.Name, c.KeyPrefix+keyhash.Prefix)
 	} else if c.connection != nil && c.connection.mayLogFailure() {
 		c.Log.Warn("a call to the store (%s) failed, so %q followed OnStorageError. This is logged at most once a minute: %q", c.label, c.Name, answer.Err)
 	}

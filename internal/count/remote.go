@@ -36,7 +36,7 @@ func (c *Counter) connect(client any, driver batch.Driver) *remote {
 	}
 	conn.Allow(c.Timeout)
 	c.connection = conn
-	return &remote{batcher: conn.Batcher, timeout: c.Timeout, mostCharge: math.MaxInt64}
+	return &remote{batcher: conn.Batcher, prefix: c.KeyPrefix, timeout: c.Timeout, mostCharge: math.MaxInt64}
 }
 
 // share returns the connection that client has already, or else fresh.
@@ -78,22 +78,25 @@ func (conn *connection) users() (counters []*Counter) {
 // remote is one limiter's use of a connection.
 type remote struct {
 	batcher    *batch.Batcher
+	prefix     string
 	timeout    time.Duration
 	mostCharge int64
 }
 
 func (r *remote) Apply(ctx context.Context, call *ledger.Call) batch.Answer {
-	return r.batcher.Apply(ctx, call.Hash.Stored(), &call.Op, r.timeout)
+	return r.batcher.Apply(ctx, call.Hash.Stored(r.prefix), &call.Op, r.timeout)
 }
 
 func (r *remote) ApplyAll(ctx context.Context, calls []ledger.Call) []batch.Answer {
 	requests := make([]batch.Request, len(calls))
 	for i, call := range calls {
-		requests[i] = batch.Request{Key: call.Hash.Stored(), Op: call.Op}
+		requests[i] = batch.Request{Key: call.Hash.Stored(r.prefix), Op: call.Op}
 	}
 	return r.batcher.ApplyAll(ctx, requests, r.timeout)
 }
 
-func (r *remote) Down(key keyhash.Hash) error { return r.batcher.Down(key.Stored) }
+func (r *remote) Down(key keyhash.Hash) error {
+	return r.batcher.Down(func() string { return key.Stored(r.prefix) })
+}
 
 func (r *remote) Bulk() (int, int64) { return r.batcher.Bulk(), r.mostCharge }

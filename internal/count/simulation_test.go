@@ -207,8 +207,8 @@ func (s *simulation) compare(w weather) {
 		var d count.Decision
 		s.counters[0].Prepare(&d, storage.Peek, []byte{byte(key)}, core.Limit{Window: 24 * time.Hour}, 0)
 		s.store.mu.Lock()
-		stored, slack := s.store.states[d.Hash.Stored()].Count, s.store.lost[d.Hash.Stored()]
-		delete(s.store.lost, d.Hash.Stored())
+		stored, slack := s.store.states[d.Hash.Stored("")].Count, s.store.lost[d.Hash.Stored("")]
+		delete(s.store.lost, d.Hash.Stored(""))
 		s.store.mu.Unlock()
 		if key < instances {
 			slack = 0 // the count shows what became of a lost call

@@ -25,22 +25,22 @@ func (h Hash) String() string {
 	case h == Hash{}:
 		return ""
 	case h.lo == 0:
-		return h.Stored()[len(Prefix):][:16]
+		return h.Stored("")[len(Prefix):][:16]
 	}
-	return h.Stored()[len(Prefix):]
+	return h.Stored("")[len(Prefix):]
 }
 
 // Prefix starts every stored key, and names the format's version.
 const Prefix = "rl1_"
 
 // Stored returns the key in a store.
-func (h Hash) Stored() string {
+func (h Hash) Stored(prefix string) string {
 	var sum [16]byte
 	binary.BigEndian.PutUint64(sum[:], h.hi)
 	binary.BigEndian.PutUint64(sum[8:], h.lo)
 	var key [len(Prefix) + 32]byte
 	hex.Encode(key[copy(key[:], Prefix):], sum[:])
-	return string(key[:])
+	return prefix + string(key[:])
 }
 
 // Hasher hashes a key together with its limiter's identity.
