@@ -191,8 +191,8 @@ func slidingRefund(c *client) {
 	c.op.Sliding, c.op.Max = true, 10
 	charged := c.admitted(10, 0).State.End
 	c.op.Now += minute + 30*second
-	c.admitted(1, 4)
-	c.leaves(storage.Refund, 4, charged, 6)
+	c.admitted(2, 3)
+	c.leaves(storage.Refund, 4, charged, 5)
 	c.op.Now += minute
 	c.leaves(storage.Refund, 4, charged, 9)
 }
