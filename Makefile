@@ -2,7 +2,7 @@ SHELL := bash
 .SHELLFLAGS := -eu -o pipefail -c
 export PATH := $(PATH):/usr/sbin
 
-MODULES := . otel e2e bench
+MODULES := . fiberv3 otel e2e bench
 LINT_VERSION := v2.16.0
 LINT := $(CURDIR)/.tools/$(LINT_VERSION)/golangci-lint
 # go.mod has the oldest versions that work.

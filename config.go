@@ -5,6 +5,7 @@ import (
 
 	"github.com/gofiber/fiber/v2"
 
+	"github.com/limiter/limiter/internal/engine"
 	"github.com/limiter/limiter/storage"
 )
 
@@ -18,13 +19,14 @@ type Config struct {
 	// Window is Expiration as text, such as "15m": see [ParseWindow].
 	Window string
 	// LimitEnv names an environment variable, read once, whose value ("60/10s",
-	// or "off") overrides Max and the window. If it is unset or empty and there
-	// is no Max or LimitFunc, there is no limit.
+	// or "off") overrides Max, the window and what LimitFunc returns. If it is
+	// unset or empty and there is no Max or LimitFunc, there is no limit.
 	LimitEnv string
 	// LimitFunc chooses the limit for each request, in place of Max. Like Cost, it
 	// is called only for a request that has a key.
 	LimitFunc func(*fiber.Ctx) Limit
-	// Cost is what a request uses up. 0 is free, and less counts as 1. Default: 1.
+	// Cost is what a request uses up. A cost of 0 is free. A negative cost is
+	// treated as 1. Default: 1.
 	Cost func(*fiber.Ctx) int
 	// LimiterMiddleware is FixedWindow{}, the default, or SlidingWindow{}.
 	LimiterMiddleware LimiterHandler
@@ -66,6 +68,9 @@ type Config struct {
 	// LimitReached writes a refusal in place of the JSON body. The status and
 	// headers are already set, and [ResultOf] has the figures.
 	LimitReached fiber.Handler
+	// ReturnError returns the 429 and the 503 as a *fiber.Error, with their
+	// headers set, for the app's ErrorHandler to write.
+	ReturnError bool
 	// Headers chooses the rate-limit headers. Default: [RateLimitHeaders].
 	Headers Headers
 	// DryRun counts and reports, but refuses nothing and sends no headers.
@@ -90,4 +95,23 @@ type Config struct {
 	OnStorageError Policy
 	// StorageTimeout is how long the store has to answer. Default: a second.
 	StorageTimeout time.Duration
+}
+
+func (c *Config) options() *engine.Options {
+	return &engine.Options{
+		Max: c.Max, Expiration: c.Expiration, Window: c.Window, LimitEnv: c.LimitEnv, Name: c.Name,
+		Sliding: c.LimiterMiddleware != nil && c.LimiterMiddleware.slides(),
+		Include: c.Include, Exclude: c.Exclude, Methods: c.Methods, Exempt: c.Exempt,
+		SkipFailedRequests: c.SkipFailedRequests, SkipSuccessfulRequests: c.SkipSuccessfulRequests,
+		Message: c.Message, RetryAfter: c.RetryAfter, ReturnError: c.ReturnError, Headers: c.Headers, DryRun: c.DryRun, Observer: c.Observer,
+		Storage: c.Storage, Counter: c.Counter, Secret: c.Secret, KeyPrefix: c.KeyPrefix, MaxKeys: c.MaxKeys,
+		OnStorageError: c.OnStorageError, StorageTimeout: c.StorageTimeout,
+	}
+}
+
+func (c *Config) callbacks() engine.Callbacks[*fiber.Ctx] {
+	return engine.Callbacks[*fiber.Ctx]{
+		LimitFunc: c.LimitFunc, Cost: c.Cost, Key: c.Key, KeyGenerator: c.KeyGenerator,
+		Next: c.Next, Failed: c.Failed, LimitReached: c.LimitReached,
+	}
 }

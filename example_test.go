@@ -287,3 +287,5 @@ func TestMyLimit(t *testing.T) {
 		expect(t, 200)
 	})
 }
+
+func ok(c *fiber.Ctx) error { return c.SendString("ok") }

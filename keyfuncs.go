@@ -1,169 +1,90 @@
 package limiter
 
 import (
-	"fmt"
-	"slices"
-	"strings"
-	"sync"
+	"net/netip"
 
 	"github.com/gofiber/fiber/v2"
-	"github.com/gofiber/fiber/v2/utils"
+
+	"github.com/limiter/limiter/internal/keys"
 )
 
 // KeyFunc says what a request is counted by. It appends the key to buf, and
-// reports whether the request has one: a request without a key passes.
+// reports whether the request has one. A request without a key passes.
 //
 // To count by something of your own use [ByFunc], which keeps its keys apart
 // from those of other kinds.
 type KeyFunc func(c *fiber.Ctx, buf []byte) (key []byte, ok bool)
 
-func misuse(format string, args ...any) { panic(fmt.Errorf("limiter: "+format, args...)) }
+var by = keys.By[*fiber.Ctx]{Fiber: framework}
 
-func defaultKey(c *fiber.Ctx, buf []byte) ([]byte, bool) {
-	if key, ok := appendAddress(buf, ClientIP(c), defaultV6Bits); ok {
-		return key, true
-	}
-	return append(append(buf, kindAgent), c.Request().Header.UserAgent()...), true
-}
-
-// fallbackKey counts a request whose own key cannot be trusted or found. With
-// no address all such requests share a count: a client can vary anything else.
-func fallbackKey(c *fiber.Ctx, buf []byte) ([]byte, bool) {
-	if key, ok := appendAddress(buf, ClientIP(c), defaultV6Bits); ok {
-		return key, true
-	}
-	return append(buf, kindAgent), true
-}
+// ClientIP returns the address that the limiter counts a request by, or the
+// zero Addr if it has none, as on a Unix socket.
+//
+// It follows the app's proxy settings. Unlike c.IP(), it reads ProxyHeader from
+// the right, where the proxies write, and takes the first entry that is not a
+// trusted proxy. So a client cannot forge it.
+func ClientIP(c *fiber.Ctx) netip.Addr { return by.Client(c) }
 
 // ByIP counts by [ClientIP]. IPv6 clients count by their /64, or by the prefix
 // length given.
-func ByIP(ipv6Bits ...int) KeyFunc {
-	bits := v6Bits(ipv6Bits)
-	return func(c *fiber.Ctx, buf []byte) ([]byte, bool) { return appendAddress(buf, ClientIP(c), bits) }
-}
+func ByIP(ipv6Bits ...int) KeyFunc { return by.IP(ipv6Bits) }
+
+// BySession counts by the session cookie that has any of the given names. The
+// defaults are Better Auth's two names and Fiber's "session_id". A request that
+// has different values under these names counts by address.
+//
+// An invented cookie is a new key. So use this behind a limit by address, or in
+// front of routes that answer 401.
+func BySession(names ...string) KeyFunc { return by.Session(names) }
 
 // ByUser counts by the ID in c.Locals(local): any string or number type, bytes,
 // or a fmt.Stringer. A value of another type counts by address, and is logged once.
-func ByUser(local any) KeyFunc {
-	read := localReader{local: local}
-	return func(c *fiber.Ctx, buf []byte) ([]byte, bool) {
-		key, usable := read.appendID(c, append(buf, kindUser))
-		if !usable {
-			return fallbackKey(c, buf)
-		}
-		return key, len(key) > len(buf)+1
-	}
-}
+func ByUser(local any) KeyFunc { return by.User(local) }
 
 // ByOrganizationIP counts by the organization's ID in c.Locals(local) together
-// with the address, and by the address alone where there is no organization.
-func ByOrganizationIP(local any) KeyFunc {
-	read := localReader{local: local}
-	return func(c *fiber.Ctx, buf []byte) ([]byte, bool) {
-		key, _ := read.appendID(c, append(buf, kindOrganization))
-		return endOrganization(key, len(buf), ClientIP(c))
-	}
-}
+// with the address. Without an organization it counts by the address alone.
+func ByOrganizationIP(local any) KeyFunc { return by.OrganizationIP(local) }
 
-// ByHeader counts by the value of a request header, as c.Get reads it.
-func ByHeader(name string) KeyFunc {
-	given := name
-	if name = strings.TrimSpace(name); name == "" || strings.ContainsAny(name, ": ") {
-		misuse(`ByHeader(%q): give a header's name, such as "X-API-Key"`, given)
-	}
-	start := namedKind(kindHeader, name)
-	return func(c *fiber.Ctx, buf []byte) ([]byte, bool) {
-		header := &c.Request().Header
-		value := header.Peek(name)
-		if value == nil && appOf(c).keepsHeaderCase {
-			header.VisitAll(func(k, v []byte) {
-				if value == nil && utils.EqualFold(utils.UnsafeString(k), name) {
-					value = v
-				}
-			})
-		}
-		return append(append(buf, start...), value...), len(value) > 0
-	}
-}
+// ByHeader counts by the value of a request header. In Authorization, the case
+// of the scheme and the spaces after it do not matter.
+func ByHeader(name string) KeyFunc { return by.Header(name) }
 
-// ByParam counts by a route parameter, decoded. On a route that lacks the
-// parameter it counts by address, and logs that once.
-func ByParam(name string) KeyFunc {
-	if name = paramName(name); name == "" {
-		misuse(`ByParam(""): give a route parameter's name, such as "id"`)
-	}
-	start := namedKind(kindParam, name)
-	var warning sync.Once
-	return func(c *fiber.Ctx, buf []byte) ([]byte, bool) {
-		route := c.Route()
-		i := slices.Index(route.Params, name)
-		if i < 0 {
-			i = slices.IndexFunc(route.Params, func(p string) bool { return utils.EqualFold(p, name) })
-		}
-		if i < 0 {
-			warning.Do(func() {
-				warn("ByParam(%q) is mounted at %q, which has no such parameter, and counts by address; mount it on a path that has one", name, route.Path)
-			})
-			return fallbackKey(c, buf)
-		}
-		value := c.Params(route.Params[i])
-		if buf = append(buf, start...); appOf(c).unescapesPath {
-			return append(buf, value...), value != ""
-		}
-		return appendDecoded(buf, value), value != ""
-	}
-}
-
-func paramName(name string) string {
-	if name = strings.TrimPrefix(strings.TrimSpace(name), ":"); name == "*" || name == "+" {
-		return name + "1" // as the router names them
-	}
-	return name
-}
+// ByParam counts by a route parameter, decoded. 7, 007 and +7 are one key, and
+// so is a UUID in either case. On a route that lacks the parameter it counts by
+// address, and logs that once.
+func ByParam(name string) KeyFunc { return by.Parameter(name) }
 
 // ByFunc counts by what keyOf returns, when that also returns true.
-func ByFunc(keyOf func(*fiber.Ctx) (string, bool)) KeyFunc {
-	if keyOf == nil {
-		misuse("ByFunc(nil): give a function")
-	}
-	return func(c *fiber.Ctx, buf []byte) ([]byte, bool) {
-		value, ok := keyOf(c)
-		return append(append(buf, kindCustom), value...), ok
-	}
+func ByFunc(keyOf func(*fiber.Ctx) (string, bool)) KeyFunc { return by.Func(keyOf) }
+
+// FirstOf counts by the first of funcs that finds a key.
+func FirstOf(funcs ...KeyFunc) KeyFunc { return keys.FirstOf(funcs) }
+
+// Join counts by all of funcs together. A request that lacks one of the keys passes.
+func Join(funcs ...KeyFunc) KeyFunc { return keys.Join(funcs) }
+
+// IPKey matches [ByIP] with the same prefix length, and the default key.
+func IPKey(addr netip.Addr, ipv6Bits ...int) Key { return keys.IP(addr, ipv6Bits) }
+
+// UserKey matches [ByUser].
+func UserKey[T ID](id T) Key { return keys.User(id) }
+
+// OrganizationIPKey matches [ByOrganizationIP].
+func OrganizationIPKey[T ID](organization T, addr netip.Addr) Key {
+	return keys.OrganizationIP(organization, addr)
 }
 
-// FirstOf counts by the first of keys that the request has.
-func FirstOf(keys ...KeyFunc) KeyFunc {
-	keys = checkedKeys("FirstOf", keys)
-	return func(c *fiber.Ctx, buf []byte) ([]byte, bool) {
-		for _, keyOf := range keys {
-			if key, ok := keyOf(c, buf); ok {
-				return key, true
-			}
-		}
-		return buf, false
-	}
-}
+// SessionKey matches [BySession], given the cookie's name and value.
+func SessionKey(name, value string) Key { return keys.Session(name, value) }
 
-// Join counts by all of keys together. A request that lacks one passes.
-func Join(keys ...KeyFunc) KeyFunc {
-	keys = checkedKeys("Join", keys)
-	return func(c *fiber.Ctx, buf []byte) ([]byte, bool) {
-		buf = append(buf, kindJoin)
-		for _, keyOf := range keys {
-			key, ok := keyOf(c, buf)
-			if !ok {
-				return buf, false
-			}
-			buf = endPart(key, len(buf))
-		}
-		return buf, true
-	}
-}
+// HeaderKey matches [ByHeader].
+func HeaderKey(name, value string) Key { return keys.Header(name, value) }
 
-func checkedKeys(name string, keys []KeyFunc) []KeyFunc {
-	if len(keys) == 0 || slices.ContainsFunc(keys, func(k KeyFunc) bool { return k == nil }) {
-		misuse("%s was given no key function, or a nil one: give one or more, such as ByIP()", name)
-	}
-	return slices.Clone(keys)
-}
+// ParamKey matches [ByParam], given the decoded value.
+func ParamKey(name, value string) Key { return keys.Param(name, value) }
+
+// CustomKey matches [ByFunc] and Config.KeyGenerator.
+func CustomKey(value string) Key { return keys.Custom(value) }
+
+// JoinKeys matches [Join].
+func JoinKeys(parts ...Key) Key { return keys.Joined(parts) }

@@ -1,49 +1,30 @@
 // Package limiter is rate-limiting middleware for Fiber v2. It counts requests
 // by address, session, user or a key of your own, in process or in any
 // gofiber/storage backend, and answers 429 past the limit.
+//
+// For Fiber v3, import github.com/limiter/limiter/fiberv3.
 package limiter
 
 import (
 	"context"
-	"errors"
-	"sync"
-	"sync/atomic"
 
 	"github.com/gofiber/fiber/v2"
 
-	"github.com/limiter/limiter/internal/count"
+	"github.com/limiter/limiter/internal/engine"
 	"github.com/limiter/limiter/storage"
 )
 
-// Limiter is one limit and its counters. It is safe for concurrent use, needs
-// no Close, and never closes or resets the Storage it was given.
+// Limiter is a limit and its counters. It is safe for concurrent use and needs
+// no Close. It never closes or resets the Storage that it was given.
 type Limiter struct {
-	settings
+	engine  *engine.Limiter[*fiber.Ctx]
 	handler fiber.Handler
-	origin  origin
-
-	// An unnamed limiter learns its name, and so its counters, from its first request.
-	bind    sync.Once
-	counter *count.Counter
-
-	mounted      atomic.Bool
-	keyless      atomic.Int32
-	proxyWarned  atomic.Bool
-	limitWarning sync.Once
 }
 
 // New returns the middleware for an app, a group or a route. It panics if the
 // Config is invalid.
 func New(config ...Config) fiber.Handler {
-	var cfg Config
-	switch len(config) {
-	case 0:
-	case 1:
-		cfg = config[0]
-	default:
-		panic(errors.New("limiter: New takes one Config; call it once for each limit"))
-	}
-	l, err := newLimiter(cfg)
+	l, err := newLimiter(engine.Only(config))
 	if err != nil {
 		panic(err)
 	}
@@ -54,65 +35,64 @@ func New(config ...Config) fiber.Handler {
 // Limiter whose counts can be read, reset and used outside HTTP. The Config
 // needs a Name or a LimitEnv.
 func NewLimiter(config Config) (*Limiter, error) {
-	if config.name() == "" {
-		return nil, invalid("Name", `""`, "NewLimiter needs a Name or a LimitEnv to identify its counters")
+	if err := config.options().RequireName(); err != nil {
+		return nil, err
 	}
 	return newLimiter(config)
 }
 
-func newLimiter(config Config) (*Limiter, error) {
-	s, err := config.resolve()
+func newLimiter(config Config) (l *Limiter, err error) {
+	l = new(Limiter)
+	l.handler = l.handle
+	l.engine, err = engine.New(framework, config.options(), config.callbacks(), l.handler)
 	if err != nil {
 		return nil, err
-	}
-	l := &Limiter{settings: s, origin: newOrigin(&s, &config)}
-	l.handler = l.handle
-	if l.cfg.Name != "" {
-		l.bind.Do(func() { l.open(l.cfg.Name, "name "+l.cfg.Name) })
 	}
 	return l, nil
 }
 
-// Handler returns the middleware. Wherever it is mounted it has one budget.
+// Handler returns the middleware. It has one budget wherever it is mounted.
 func (l *Limiter) Handler() fiber.Handler { return l.handler }
 
-// handle is the request path: scope, key, hash, count, answer.
-func (l *Limiter) handle(c *fiber.Ctx) error {
-	if !l.mounted.Load() {
-		l.mount(c.App())
-	}
-	x := enter(c)
-	defer x.leave(c)
+// handle is the request path.
+func (l *Limiter) handle(c *fiber.Ctx) (err error) {
+	visit := l.engine.Enter(c, c.App(), c.Context())
+	defer func() { l.engine.Leave(c, visit, err) }() // the outermost limiter writes the headers
 
-	if l.skips(c, x) {
-		return c.Next()
-	}
-	key, ok := x.keyOf(c, l.cfg.Key)
-	if l.keyless.Load() < keylessPatience {
-		l.watchKeys(ok)
-	}
-	if !ok {
-		l.observeNoKey(c)
-		return c.Next()
-	}
-	limit := l.limitFor(c)
-	if limit.Max == unlimited {
-		return c.Next()
-	}
-	cost := l.costOf(c)
-
-	d := x.add(l)
-	l.counter.Prepare(&d.Decision, storage.Take, key, limit, cost)
-	l.counter.Count(context.Background(), &d.Decision)
-	if l.cfg.Observer != nil {
-		l.observe(c, d)
-	}
-
-	switch {
-	case d.Stopped():
-		return l.refuse(c, x, d)
-	case l.refunds:
-		return l.nextThenRefund(c, x, d)
+	switch step, decision := l.engine.Decide(c, visit); step { // scope, key, limit, count
+	case engine.Refuse:
+		return l.engine.Refuse(c, visit, decision)
+	case engine.Follow:
+		return l.engine.Follow(c, visit, decision) // runs the handler, then perhaps refunds
 	}
 	return c.Next()
+}
+
+// Peek returns what is left for the request's key, and uses nothing.
+func (l *Limiter) Peek(c *fiber.Ctx) (Result, error) { return l.engine.ForRequest(c, storage.Peek) }
+
+// Reset clears the count of the request's key, for example after a good login.
+// It returns an error if the store could not be cleared.
+func (l *Limiter) Reset(c *fiber.Ctx) (Result, error) { return l.engine.ForRequest(c, storage.Reset) }
+
+// TakeKey counts one event outside HTTP, such as a WebSocket message or a job.
+// It uses the Config's limit. If you use LimitFunc, pass the Limit that it
+// returns for this key.
+//
+// A refusal is not an error. The error is for an empty key, an ended ctx, or a
+// store that fails under [FailClosed].
+func (l *Limiter) TakeKey(ctx context.Context, key Key, limits ...Limit) (Result, error) {
+	return l.engine.ForKey(ctx, storage.Take, key, limits)
+}
+
+// PeekKey is like [Limiter.TakeKey], but uses nothing.
+func (l *Limiter) PeekKey(ctx context.Context, key Key, limits ...Limit) (Result, error) {
+	return l.engine.ForKey(ctx, storage.Peek, key, limits)
+}
+
+// ResetKey clears a key's counts for the given limits. Without any, it clears
+// them for every limit that this Limiter has used since the program started. It
+// returns an error if the store could not be cleared.
+func (l *Limiter) ResetKey(ctx context.Context, key Key, limits ...Limit) (Result, error) {
+	return l.engine.ForKey(ctx, storage.Reset, key, limits)
 }

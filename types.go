@@ -12,6 +12,10 @@ type (
 	Limit = core.Limit
 	// Result is a key's standing with a limiter.
 	Result = core.Result
+	// Key names a counter outside a request. See [IPKey], [UserKey] and the like.
+	Key = core.Key
+	// ID is the types of a user's or an organization's ID.
+	ID = core.ID
 	// Policy says what a limiter does while its store fails.
 	Policy = core.Policy
 	// Observer is told what limiters do.
@@ -27,6 +31,9 @@ type (
 	// StorageEventKind says what happened to a store.
 	StorageEventKind = core.StorageEventKind
 )
+
+// ErrNoKey is the error for the zero [Key].
+var ErrNoKey = core.ErrNoKey
 
 // The values of Config.OnStorageError.
 const (

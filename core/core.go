@@ -4,6 +4,7 @@
 package core
 
 import (
+	"errors"
 	"time"
 
 	"github.com/limiter/limiter/internal/keyhash"
@@ -50,3 +51,18 @@ type KeyHash keyhash.Hash
 
 // String returns the hash in hexadecimal, or "" for a request without a key.
 func (h KeyHash) String() string { return keyhash.Hash(h).String() }
+
+// Key names a counter outside a request. Each front end has a constructor for
+// each kind, such as UserKey, which reaches the same counter as the matching key
+// function. It gives the zero Key where that function would find no key.
+type Key keyhash.Key
+
+// ErrNoKey is the error for the zero [Key].
+var ErrNoKey = errors.New("limiter: the Key is empty")
+
+// ID is the types of a user's or an organization's ID. For a fmt.Stringer pass
+// its String.
+type ID interface {
+	~string | ~[]byte | ~int | ~int8 | ~int16 | ~int32 | ~int64 |
+		~uint | ~uint8 | ~uint16 | ~uint32 | ~uint64 | ~float32 | ~float64
+}

@@ -43,13 +43,14 @@ const (
 
 // Op is one operation on one key.
 type Op struct {
-	Kind    Kind
-	Sliding bool  // weigh in the previous window
-	Max     int64 // the limit
-	Cost    int64 // not negative
-	Window  int64 // the window's length, at least 1
-	Now     int64 // the caller's clock
-	Charged int64 // for Refund and Charge: State.End in the Result of the Take
+	Kind     Kind
+	Sliding  bool  // weigh in the previous window
+	KeepsEnd bool  // a running window keeps its end, whatever Window is now
+	Max      int64 // the limit
+	Cost     int64 // not negative
+	Window   int64 // the window's length, at least 1
+	Now      int64 // the caller's clock
+	Charged  int64 // for Refund and Charge: State.End in the Result of the Take
 }
 
 // State is what a backend keeps for a key. The zero State is a key never seen.

@@ -23,7 +23,7 @@ func (s State) Next(op *Op, res *Result) State {
 	if op.Kind == Reset {
 		s = State{}
 	}
-	if s.End-op.Now > op.Window+maxLag {
+	if s.End-op.Now > op.Window+maxLag && !op.KeepsEnd {
 		s.End = op.Now + op.Window
 	}
 	now := s.At(op)
@@ -31,9 +31,12 @@ func (s State) Next(op *Op, res *Result) State {
 		s = now
 	}
 
-	left := min(now.End-op.Now, op.Window)
+	left := now.End - op.Now
+	if !op.KeepsEnd {
+		left = min(left, op.Window)
+	}
 	limit := min(op.Max, format.MaxCount)
-	used := now.Count + weigh(now.Previous, left, op.Window)
+	used := now.Count + weigh(now.Previous, min(left, op.Window), op.Window)
 	allowed := limit > 0 && op.Cost <= max(limit-used, 0)
 	var retry int64
 	if !allowed {

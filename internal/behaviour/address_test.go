@@ -1,4 +1,4 @@
-package limiter_test
+package behaviour
 
 import (
 	"fmt"
@@ -10,7 +10,10 @@ import (
 	"github.com/limiter/limiter"
 )
 
-var proxied = fiber.Config{ProxyHeader: "X-Forwarded-For", EnableTrustedProxyCheck: true, TrustedProxies: []string{"10.0.0.0/24", "fd00::1"}}
+var (
+	proxies = []string{"10.0.0.0/24", "fd00::1"}
+	proxied = trusting("X-Forwarded-For", proxies...)
+)
 
 func echoAddress(cfg fiber.Config) server {
 	app := fiber.New(cfg)
@@ -20,8 +23,8 @@ func echoAddress(cfg fiber.Config) server {
 
 func TestClientIP(t *testing.T) {
 	const proxy, xff, chunked = "10.0.0.1", "X-Forwarded-For: ", "Transfer-Encoding: chunked\r\n\r\n0"
-	unchecked, cloudflare := fiber.Config{ProxyHeader: "x-forwarded-for", TrustedProxies: proxied.TrustedProxies}, proxied
-	cloudflare.ProxyHeader = "CF-Connecting-IP"
+	cloudflare, cloudfront := trusting("CF-Connecting-IP", proxies...), trusting("CloudFront-Viewer-Address", proxies...)
+	everyone, standard := trusting("x-forwarded-for", "0.0.0.0/0", "::/0"), trusting("Forwarded", proxies...)
 	for _, test := range []struct {
 		app     fiber.Config
 		request request
@@ -44,9 +47,20 @@ func TestClientIP(t *testing.T) {
 		{proxied, from(proxy, xff+"fe80::1%eth0"), "fe80::1"},
 		{proxied, from(proxy, xff+"1.1.1.1, unknown"), proxy},
 		{proxied, from(proxy, xff+"1.1.1.1", xff+"unknown, 10.0.0.2"), proxy},
-		{proxied, from(proxy, xff+"10.0.0.3, 10.0.0.2"), proxy},
+		{proxied, from(proxy, xff+"10.0.0.3, 10.0.0.2"), "10.0.0.3"},
+		{proxied, from(proxy, xff+"10.0.0.4", xff+"10.0.0.3, 10.0.0.2"), "10.0.0.4"},
 		{proxied, from(proxy, xff+"203.0.113.5"+strings.Repeat(", 10.0.0.2", 100_000)), "203.0.113.5"},
-		{unchecked, get(xff + "1.1.1.1, 10.0.0.2"), "10.0.0.2"},
+		{everyone, get(xff + "1.1.1.1, 203.0.113.5"), "203.0.113.5"},
+		{everyone, from("2001:db8::9", xff+"1.1.1.1, 2001:db8::1"), "2001:db8::1"},
+		{trusting("X-Forwarded-For", "0.0.0.0/1", "128.0.0.0/1", "10.0.0.2"), get(xff + "1.1.1.1, 203.0.113.5, 10.0.0.2"), "203.0.113.5"},
+		{standard, from(proxy, "Forwarded: for=1.1.1.1, proto=https; For=203.0.113.5;by=10.0.0.1, for=10.0.0.2"), "203.0.113.5"},
+		{standard, from(proxy, `Forwarded: for="unclosed, for="[2001:db8::1]:4711"`), "2001:db8::1"},
+		{standard, from(proxy, `Forwarded: for=203.0.113.5;host="a\",for=1.1.1.1;b\\"`), "203.0.113.5"},
+		{standard, from(proxy, "Forwarded: for=1.1.1.1, for=_hidden"), proxy},
+		{standard, from(proxy, "Forwarded: for=1.1.1.1, proto=https"), proxy},
+		{cloudfront, from(proxy, "CloudFront-Viewer-Address: 2001:db8::1:50123"), "2001:db8::1"},
+		{cloudfront, from(proxy, "CloudFront-Viewer-Address: 2001:db8::1:443"), "2001:db8::1"},
+		{cloudfront, from(proxy, "CloudFront-Viewer-Address: 203.0.113.5:50123"), "203.0.113.5"},
 		{cloudflare, from(proxy, "cf-connecting-ip: 203.0.113.5", xff+"1.1.1.1"), "203.0.113.5"},
 		{cloudflare, request{proxy, "POST /", "CF-Connecting-IP: 203.0.113.5", chunked, "CF-Connecting-IP: 1.1.1.1"}, "203.0.113.5"},
 		{cloudflare, request{proxy, "POST /", chunked, "CF-Connecting-IP: 1.1.1.1"}, proxy},

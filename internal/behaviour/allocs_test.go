@@ -2,9 +2,10 @@
 
 // Under the race detector sync.Pool drops what it is given.
 
-package limiter_test
+package behaviour
 
 import (
+	"fmt"
 	"math"
 	"testing"
 
@@ -39,7 +40,7 @@ func TestNoAllocations(t *testing.T) {
 			app := fiber.New(proxied)
 			app.Get("/api/:p", func(c *fiber.Ctx) error {
 				for key, value := range locals {
-					c.Locals(key, value)
+					requestCtx(c).SetUserValue(key, value) // v3's Locals allocates
 				}
 				return c.Next()
 			}, limiter.New(limiter.Config{Max: math.MaxInt}), limiter.New(cfg), ok)
@@ -48,6 +49,7 @@ func TestNoAllocations(t *testing.T) {
 			handler := app.Handler()
 			allocs := testing.AllocsPerRun(100, func() {
 				ctx.Response.Reset()
+				ctx.ResetUserValues()
 				handler(ctx)
 			})
 			if allocs != 0 || ctx.Response.StatusCode() != status {
@@ -55,4 +57,17 @@ func TestNoAllocations(t *testing.T) {
 			}
 		}
 	}
+}
+
+func TestNoAllocationsForAHandlersError(t *testing.T) {
+	failure := fmt.Errorf("login: %w", fiber.ErrUnauthorized)
+	allocs := func(first fiber.Handler) float64 {
+		s := behind(first, func(*fiber.Ctx) error { return failure }, fiber.Config{ErrorHandler: func(*fiber.Ctx, error) error { return nil }})
+		ctx, _ := get().parse()
+		return testing.AllocsPerRun(100, func() {
+			ctx.ResetUserValues()
+			s.handler(ctx)
+		})
+	}
+	equal(t, allocs(limiter.New(limiter.Config{SkipFailedRequests: true})), allocs(func(c *fiber.Ctx) error { return c.Next() }))
 }

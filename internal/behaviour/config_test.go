@@ -1,4 +1,4 @@
-package limiter_test
+package behaviour
 
 import (
 	"context"
@@ -25,32 +25,34 @@ func TestBadConfig(t *testing.T) {
 	increment := storage.IncrementFunc(func(context.Context, string, time.Duration) (int64, time.Time, error) { return 1, time.Now(), nil })
 	t.Setenv("NO_UNIT", "60/10")
 	for want, config := range map[string]cfg{
-		"Max is -1: give":                              {Max: -1},
-		`KeyPrefix is "{a}": give`:                     {KeyPrefix: "{a}"},
-		"MaxKeys is -1: give":                          {MaxKeys: -1},
-		"Expiration is -1s: give":                      {Expiration: -time.Second},
-		"Expiration is 60ns: give":                     {Expiration: 60},
-		`Window is "soon": write`:                      {Window: "soon"},
-		`Window is "1m" while Expiration is 1s: keep`:  {Window: "1m", Expiration: time.Second},
-		`NO_UNIT, whose value is "60/10": give`:        {LimitEnv: "NO_UNIT"},
-		`LimitEnv is "A=5/1s": give`:                   {LimitEnv: "A=5/1s"},
-		"RetryAfter is 30ns: give":                     {RetryAfter: 30},
-		"StorageTimeout is -1ns: give":                 {StorageTimeout: -1},
-		"OnStorageError is 9: use":                     {OnStorageError: 9},
-		"Headers is 12: use":                           {Headers: limiter.NoHeaders | limiter.IETFHeaders},
-		"KeyGenerator is set together with Key: keep":  {Key: limiter.ByIP(), KeyGenerator: (*fiber.Ctx).IP},
-		"Counter is set together with Storage: keep":   {Storage: &faulty{}, Counter: increment},
-		"Storage is a nil *memory.Storage: open":       {Storage: (*memory.Storage)(nil)},
-		"Failed is set, but nothing asks it: set":      {Failed: func(*fiber.Ctx, error) bool { return true }},
-		"Counter is an IncrementFunc: implement":       {Counter: increment, SkipFailedRequests: true},
-		"IncrementFunc: implement storage.Counter to ": {Counter: increment, LimiterMiddleware: limiter.SlidingWindow{}},
-		`Include is "api/*": start`:                    {Include: []string{"api/*"}},
-		`Include is "": start`:                         {Include: []string{""}},
-		`Exclude is "/a/*/b": a *`:                     {Exclude: []string{"/a/*/b"}},
-		`Include is "/users/:id": patterns have no`:    {Include: []string{"/users/:id"}},
-		`Include is "/a?b=1": patterns match`:          {Include: []string{"/a?b=1"}},
-		`Methods is "GET, POST": give`:                 {Methods: []string{"GET, POST"}},
-		`Exempt is "10.0.0.0/33": give`:                {Exempt: []string{"10.0.0.0/33"}},
+		"Max is -1: give":                               {Max: -1},
+		`KeyPrefix is "{a}": give`:                      {KeyPrefix: "{a}"},
+		`Window is "1M": M could mean month or minute`:  {Window: "1M"},
+		"ReturnError is set together with LimitReached": {ReturnError: true, LimitReached: ok},
+		"MaxKeys is -1: give":                           {MaxKeys: -1},
+		"Expiration is -1s: give":                       {Expiration: -time.Second},
+		"Expiration is 60ns: give":                      {Expiration: 60},
+		`Window is "soon": write`:                       {Window: "soon"},
+		`Window is "1m" while Expiration is 1s: keep`:   {Window: "1m", Expiration: time.Second},
+		`NO_UNIT, whose value is "60/10": give`:         {LimitEnv: "NO_UNIT"},
+		`LimitEnv is "A=5/1s": give`:                    {LimitEnv: "A=5/1s"},
+		"RetryAfter is 30ns: give":                      {RetryAfter: 30},
+		"StorageTimeout is -1ns: give":                  {StorageTimeout: -1},
+		"OnStorageError is 9: use":                      {OnStorageError: 9},
+		"Headers is 12: use":                            {Headers: limiter.NoHeaders | limiter.IETFHeaders},
+		"KeyGenerator is set together with Key: keep":   {Key: limiter.ByIP(), KeyGenerator: (*fiber.Ctx).IP},
+		"Counter is set together with Storage: keep":    {Storage: &faulty{}, Counter: increment},
+		"Storage is a nil *memory.Storage: open":        {Storage: (*memory.Storage)(nil)},
+		"Failed is set, but nothing asks it: set":       {Failed: func(*fiber.Ctx, error) bool { return true }},
+		"Counter is an IncrementFunc: implement":        {Counter: increment, SkipFailedRequests: true},
+		"IncrementFunc: implement storage.Counter to ":  {Counter: increment, LimiterMiddleware: limiter.SlidingWindow{}},
+		`Include is "api/*": start`:                     {Include: []string{"api/*"}},
+		`Include is "": start`:                          {Include: []string{""}},
+		`Exclude is "/a/*/b": a *`:                      {Exclude: []string{"/a/*/b"}},
+		`Include is "/users/:id": patterns have no`:     {Include: []string{"/users/:id"}},
+		`Include is "/a?b=1": patterns match`:           {Include: []string{"/a?b=1"}},
+		`Methods is "GET, POST": give`:                  {Methods: []string{"GET, POST"}},
+		`Exempt is "10.0.0.0/33": give`:                 {Exempt: []string{"10.0.0.0/33"}},
 	} {
 		config.Name = "n"
 		_, err := limiter.NewLimiter(config)
@@ -78,6 +80,7 @@ func TestParseWindow(t *testing.T) {
 	for text, want := range map[string]time.Duration{
 		"30s": 30 * time.Second, " 15 M ": 15 * time.Minute, "1H\t30m": 90 * time.Minute, "2d": 2 * day, "366d": 366 * day,
 		"500ms": 500 * time.Millisecond, "900000": 15 * time.Minute, "1.1h": 66 * time.Minute, "10 Seconds": 10 * time.Second,
+		"1M": 0, "12 M": 0, "13M": 13 * time.Minute, "1H30M": 90 * time.Minute, "1m": time.Minute,
 		"": 0, "0": 0, "0s": 0, "-5s": 0, "s": 0, "1h30": 0, "1.5": 0, "1,5h": 0, "1 month": 0, "0.1ms": 0, "99999999999999999999d": 0,
 	} {
 		if got, err := limiter.ParseWindow(text); got != want || (err == nil) != (want != 0) {
@@ -95,9 +98,16 @@ func TestLimitEnv(t *testing.T) {
 		warnings int
 	}{
 		{"60/10s", limiter.Config{Max: 2, Window: "1h"}, "Limit: 60 | Remaining: 59 | Reset: 10", 0},
-		{" 60 / 1 M ", limiter.Config{}, "Limit: 60 | Remaining: 59 | Reset: 60", 0},
+		{" 60 / 1 Min ", limiter.Config{}, "Limit: 60 | Remaining: 59 | Reset: 60", 0},
 		{"7/hour", limiter.Config{}, "Limit: 7 | Remaining: 6 | Reset: 3600", 0},
-		{"60/10s", limiter.Config{LimitFunc: three}, "Limit: 3 | Remaining: 2 | Reset: 10", 0},
+		{"100 per minute", limiter.Config{}, "Limit: 100 | Remaining: 99 | Reset: 60", 0},
+		{"100r/m", limiter.Config{}, "Limit: 100 | Remaining: 99 | Reset: 60", 0},
+		{`"1,000/h"`, limiter.Config{}, "Limit: 1000 | Remaining: 999 | Reset: 3600", 0},
+		{"'1_000 Requests Per 15M'", limiter.Config{}, "Limit: 1000 | Remaining: 999 | Reset: 900", 0},
+		{`"off"`, limiter.Config{}, "", 0},
+		{"60/10s", limiter.Config{LimitFunc: three}, "Limit: 60 | Remaining: 59 | Reset: 10", 0},
+		{"60/10s", limiter.Config{LimitFunc: refuseAll}, "Limit: 0 | Remaining: 0 | Reset: 10 | Retry-After: 10", 0},
+		{"60/10s", limiter.Config{LimitFunc: func(*fiber.Ctx) limiter.Limit { return limiter.Unlimited }}, "", 0},
 		{" OFF", limiter.Config{Max: 2, LimitFunc: three}, "", 0},
 		{"", limiter.Config{Max: 2, Window: "1h"}, "Limit: 2 | Remaining: 1 | Reset: 3600", 0},
 		{"", limiter.Config{LimitFunc: three}, "Limit: 3 | Remaining: 2 | Reset: 60", 0},
@@ -111,7 +121,7 @@ func TestLimitEnv(t *testing.T) {
 		equal(t, limitHeaders(s.send(get())), test.want)
 		equal(t, logs.count("API_RATE_LIMIT is not set"), test.warnings)
 	}
-	for _, value := range []string{"60", "60/", "/10s", "0/1s", "-1/1s", "1.5/1s", "60/10x", "60/1s/2", "of"} {
+	for _, value := range []string{"60", "60/", "/10s", "0/1s", "-1/1s", "1.5/1s", "60/10x", "60/1s/2", "of", "1000/1M", "1000/M", "1,5/h", `"60/s`} {
 		t.Setenv("API_RATE_LIMIT", value)
 		if _, err := limiter.NewLimiter(limiter.Config{LimitEnv: "API_RATE_LIMIT"}); err == nil {
 			t.Errorf("%q was accepted", value)

@@ -1,4 +1,4 @@
-package limiter_test
+package behaviour
 
 import (
 	"context"
@@ -111,4 +111,35 @@ func TestDirectCallErrors(t *testing.T) {
 		res, err = mustLimiter(t, limiter.Config{Name: "jobs", Storage: store, OnStorageError: limiter.FailClosed}).TakeKey(t.Context(), key)
 		equal(t, !res.Allowed && errors.Is(err, errRefused), true)
 	})
+}
+
+func TestDirectCallsWithLimitFunc(t *testing.T) {
+	onEveryBackend(t, func(t *testing.T, store fiber.Storage) {
+		key := limiter.HeaderKey("K", "k")
+		l := mustLimiter(t, limiter.Config{Name: "plans", Key: limiter.ByHeader("K"), Storage: store, LimitFunc: func(c *fiber.Ctx) limiter.Limit {
+			return limiter.Limit{Max: 1, Window: time.Duration(queryInt(c, "hours")) * time.Hour}
+		}})
+		_, takeErr := l.TakeKey(t.Context(), key)
+		_, peekErr := l.PeekKey(t.Context(), key)
+		equal(t, takeErr != nil && peekErr != nil, true)
+
+		s := behind(l.Handler(), ok)
+		for range 2 {
+			s.expect(t, "200 200 429", at("GET /?hours=1", "K: k"), at("GET /?hours=2", "K: k"))
+			_, err := l.ResetKey(t.Context(), key)
+			testserver.Must(t, err)
+		}
+	})
+}
+
+func TestPeekInsideItsOwnLimitFunc(t *testing.T) {
+	var l *limiter.Limiter
+	l = mustLimiter(t, limiter.Config{Name: "self", LimitFunc: func(c *fiber.Ctx) limiter.Limit {
+		if _, err := l.Peek(c); err == nil {
+			t.Error("no error")
+		}
+		return limiter.Limit{Max: 1}
+	}})
+	behind(l.Handler(), ok).expect(t, "200 429", get())
+	behind(func(c *fiber.Ctx) error { _, err := l.Peek(c); return err }, ok).expect(t, "200", get())
 }

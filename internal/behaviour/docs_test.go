@@ -1,4 +1,4 @@
-package limiter_test
+package behaviour
 
 import (
 	"os"
@@ -13,7 +13,7 @@ import (
 func readAll(t *testing.T, patterns ...string) map[string]string {
 	files := map[string]string{}
 	for _, pattern := range patterns {
-		paths, _ := filepath.Glob(pattern)
+		paths, _ := filepath.Glob("../../" + pattern)
 		for _, path := range paths {
 			content, err := os.ReadFile(path)
 			testserver.Must(t, err)
@@ -28,15 +28,15 @@ func oneLine(code string) string { return strings.Join(strings.Fields(code), " "
 // The README's whole program is built by the install test in e2e instead.
 func TestSnippetsAreCompiledExamples(t *testing.T) {
 	var examples string
-	for _, code := range readAll(t, "example_test.go", "*/example_test.go") {
+	for _, code := range readAll(t, "example_test.go", "*/example_test.go", "fiberv3/*/example_test.go") {
 		examples += oneLine(code)
 	}
 	checked := 0
 	for path, page := range readAll(t, "*.md", "docs/*.md") {
 		for _, snippet := range regexp.MustCompile("(?s)```go\n(.*?)```").FindAllStringSubmatch(page, -1) {
-			// The otel module is missing from a module zip.
-			_, err := os.Stat("otel")
-			if strings.HasPrefix(snippet[1], "package main") || err != nil && strings.Contains(snippet[1], "limiterotel") {
+			// The nested modules are missing from a module zip.
+			_, err := os.Stat("../../otel")
+			if strings.HasPrefix(snippet[1], "package main") || err != nil {
 				continue
 			}
 			if checked++; !strings.Contains(examples, oneLine(snippet[1])) {

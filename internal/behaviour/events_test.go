@@ -1,4 +1,4 @@
-package limiter_test
+package behaviour
 
 import (
 	"context"
@@ -74,7 +74,7 @@ func TestDecisions(t *testing.T) {
 			OnStorageError: limiter.FailClosed, Observer: limiter.Observers(first, nil, second),
 		})
 		app := fiber.New()
-		app.Use(func(c *fiber.Ctx) error { c.SetUserContext(ctx); return c.Next() }, l.Handler(), ok)
+		app.Use(func(c *fiber.Ctx) error { setContext(c, ctx); return c.Next() }, l.Handler(), ok)
 		s, session := serve(app), "Cookie: session_id=hunter2"
 		s.expect(t, "200 429 200 200", at("GET /a", session), at("POST /b", session), at("PUT /c"), at("GET /health"))
 		_, _ = l.TakeKey(ctx, limiter.SessionKey("session_id", "hunter2"))

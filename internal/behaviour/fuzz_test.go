@@ -1,10 +1,11 @@
-package limiter_test
+package behaviour
 
 import (
 	"fmt"
 	"net/netip"
 	"net/url"
 	"path"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -12,6 +13,7 @@ import (
 	"github.com/gofiber/fiber/v2"
 
 	"github.com/limiter/limiter"
+	"github.com/limiter/limiter/internal/limits"
 )
 
 // answer sends a request that may be malformed, and says whether it was read.
@@ -44,11 +46,11 @@ func FuzzWindow(f *testing.F) {
 }
 
 func FuzzLimit(f *testing.F) {
-	for _, seed := range []string{"60/10s", "5 / Minute", "60/10", "0/1s", "9223372036854775807/1ms", "1/2/3"} {
+	for _, seed := range []string{"60/10s", "5 / Minute", "60/10", "0/1s", "9223372036854775807/1ms", "1/2/3", `"1,000 per 15M"`, "1_0r/m"} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
-		if clean := strings.TrimSpace(text); clean == "" || strings.EqualFold(clean, "off") || strings.Contains(text, "\x00") {
+		if clean := limits.Clean(text); clean == "" || strings.EqualFold(clean, "off") || strings.Contains(text, "\x00") {
 			return
 		}
 		t.Setenv("FUZZ_LIMIT", text)
@@ -80,6 +82,53 @@ func FuzzForwarded(f *testing.F) {
 				t.Fatalf("%q gave %s", forged, got)
 			}
 		}
+	})
+}
+
+// The same for RFC 7239, where a client may also choose a quoted value of the proxy's element.
+func FuzzStandardForwarded(f *testing.F) {
+	for _, seed := range []string{"", "for=1.1.1.1", `for="`, `\";for=1.1.1.1,`, `a="\\`} {
+		f.Add(seed, seed)
+	}
+	s := echoAddress(trusting("Forwarded", proxies...))
+	f.Fuzz(func(t *testing.T, forged, host string) {
+		quoted := `"` + strings.NewReplacer(`\`, `\\`, `"`, `\"`).Replace(host) + `"`
+		for _, element := range []string{"for=203.0.113.5;host=" + quoted, "host=" + quoted + `;for="203.0.113.5:80"`} {
+			r := from("10.0.0.1", "Forwarded: "+forged+", "+element)
+			if _, got, read := answer(s, r); read && got != "203.0.113.5" {
+				t.Fatalf("%q gave %s", r, got)
+			}
+		}
+	})
+}
+
+func FuzzViewerAddress(f *testing.F) {
+	f.Add([]byte{32, 1, 13, 184, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 1}, uint16(443))
+	f.Add([]byte{203, 0, 113, 5}, uint16(50123))
+	s := echoAddress(trusting("CloudFront-Viewer-Address", proxies...))
+	f.Fuzz(func(t *testing.T, raw []byte, port uint16) {
+		addr, valid := netip.AddrFromSlice(raw)
+		if _, got, _ := answer(s, from("10.0.0.1", fmt.Sprintf("CloudFront-Viewer-Address: %s:%d", addr, port))); valid && got != addr.Unmap().String() {
+			t.Fatalf("%s gave %s", addr, got)
+		}
+	})
+}
+
+// Two parameters are one key exactly when they are one number, and credentials
+// keep their key whatever the scheme's case.
+func FuzzSpellings(f *testing.F) {
+	f.Add("7", "+007")
+	f.Add("-0", "Bearer")
+	f.Fuzz(func(t *testing.T, a, b string) {
+		x, errA := strconv.Atoi(a)
+		y, errB := strconv.Atoi(b)
+		if same := limiter.ParamKey("p", a) == limiter.ParamKey("p", b); errA == nil && errB == nil && same != (x == y) {
+			t.Fatalf("%q and %q: the same key is %v", a, b, same)
+		}
+		if strings.Trim(a, " \t") != "" && limiter.HeaderKey("Authorization", "Bearer "+a) != limiter.HeaderKey("Authorization", "bEARER \t "+a) {
+			t.Fatalf("%q has two keys", a)
+		}
+		_, _ = limiter.HeaderKey("Authorization", b), limiter.SessionKey("sid", b) // must not panic
 	})
 }
 

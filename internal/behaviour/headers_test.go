@@ -1,12 +1,12 @@
-package limiter_test
+package behaviour
 
 import (
 	"math"
 	"testing"
+	"time"
 
 	"github.com/gofiber/fiber/v2"
 	"github.com/gofiber/fiber/v2/middleware/cache"
-	"github.com/gofiber/fiber/v2/middleware/proxy"
 	"github.com/gofiber/fiber/v2/middleware/recover"
 
 	"github.com/limiter/limiter"
@@ -43,8 +43,10 @@ func TestStackedHeaders(t *testing.T) {
 		"IETF": {[]cfg{{Name: "api", Max: 60, Window: "10s", Headers: ietf}, {Name: "API", Max: 1, Window: "1h", Headers: ietf}}, []string{
 			`Policy: "api";q=60;w=10, "API%-2";q=1;w=3600 | Ratelimit: "api";r=59;t=10;a=59;w=10, "API%-2";r=0;t=3600;a=0;w=3600`,
 			`Policy: "api";q=60;w=10, "API%-2";q=1;w=3600 | Ratelimit: "api";r=58;t=10;a=58;w=10, "API%-2";r=0;t=3600;a=0;w=3600 | Retry-After: 3600`}},
+		"IETF with a fixed wait": {[]cfg{{Name: "a", Max: 1, Window: "15m", RetryAfter: 30 * time.Second, Headers: ietf}}, []string{
+			`Policy: "a";q=1;w=900 | Ratelimit: "a";r=0;t=900;a=0;w=900`, `Policy: "a";q=1;w=900 | Ratelimit: "a";r=0;t=30;a=0;w=30 | Retry-After: 30`}},
 		"IETF extremes": {[]cfg{{Name: "a\"\\\r\né", Max: math.MaxInt, Window: "500ms", Headers: ietf}}, []string{
-			`Policy: "a\"\\%0D%0A%C3%A9";q=999999999999999;w=1 | Ratelimit: "a\"\\%0D%0A%C3%A9";r=999999999999999;t=1;a=999999999999999;w=1`}},
+			`Policy: "a\"\\%0D%0A%C3%A9";q=999999999999999 | Ratelimit: "a\"\\%0D%0A%C3%A9";r=999999999999999;t=1;a=999999999999999;w=1`}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := stack(test.stack...)
@@ -56,16 +58,16 @@ func TestStackedHeaders(t *testing.T) {
 }
 
 func TestHeadersSurviveTheHandler(t *testing.T) {
-	upstream := fiber.New(fiber.Config{DisableStartupMessage: true})
+	upstream := fiber.New()
 	upstream.Use(limiter.New(limiter.Config{Max: 1000}), ok)
 	ln := testserver.Listen(t)
-	go func() { _ = upstream.Listener(ln) }()
+	go listen(upstream, ln)
 
 	for name, handler := range map[string]fiber.Handler{
 		"error": func(*fiber.Ctx) error { return fiber.ErrTeapot },
 		"panic": func(*fiber.Ctx) error { panic("handler") },
 		"reset": func(c *fiber.Ctx) error { c.Response().Reset(); return nil },
-		"proxy": func(c *fiber.Ctx) error { return proxy.Do(c, "http://"+ln.Addr().String()) },
+		"proxy": func(c *fiber.Ctx) error { return forward(c, "http://"+ln.Addr().String()) },
 		"cache": cache.New(cache.Config{StoreResponseHeaders: true}),
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -1,4 +1,4 @@
-package limiter_test
+package behaviour
 
 import (
 	"encoding/hex"
@@ -47,6 +47,16 @@ func TestUnnamedIdentity(t *testing.T) {
 	instance("other").expect(t, "200", at("POST /a"))
 }
 
+func TestLimitersOnSomeMethodsAndOnAll(t *testing.T) {
+	store, seen := memoryStore(t), new(recorder)
+	one := func() fiber.Handler { return limiter.New(limiter.Config{Max: 1, Storage: store, Observer: seen}) }
+	app, writes := fiber.New(), one()
+	app.Put("/doc", writes, ok).Patch("/doc", writes, ok)
+	app.Use("/doc", one(), ok)
+	serve(app).expect(t, "200 200 429 429", at("PUT /doc"), at("GET /doc"), at("PATCH /doc"), at("GET /doc"))
+	equal(t, seen.names(), "PUT /doc, ALL /doc, PUT /doc, ALL /doc")
+}
+
 func TestWrappedIdentity(t *testing.T) {
 	store, logs := memoryStore(t), captureLog(t)
 	instance := func() server {
@@ -81,7 +91,6 @@ func TestStoredFormat(t *testing.T) {
 		{limiter.Config{Name: "api", Key: limiter.Join(
 			limiter.ByUser("id"), limiter.ByOrganizationIP("id"), limiter.ByHeader("K"), limiter.ByParam("p"), byQuery("q"),
 		)}, at("GET /x?q=y", "K: z"), "rl1_caba05640fafc6a73ebb519771a75cd2"},
-		{limiter.Config{}, from("unix", "User-Agent: curl"), "rl1_e18f4bd4d8d70ed45a27dcee512a1158"},
 	} {
 		synctest.Test(t, func(t *testing.T) { // at 2000-01-01
 			store := &faulty{}
@@ -104,17 +113,4 @@ func TestRedisStoresTheSameFormat(t *testing.T) {
 
 	// What the script wrote, a plain driver reads.
 	limited(limiter.Config{Name: "api", Max: 2, Storage: &faulty{rows: map[string][]byte{goldenKey: value}}}).expect(t, "200 429", get())
-}
-
-func TestStoredFormatOfAWrappedLimiter(t *testing.T) {
-	store := &faulty{}
-	limit := madeAtLineOne(limiter.Config{Methods: []string{"GET"}, Include: []string{"/*"}, Storage: store})
-	behind(func(c *fiber.Ctx) error { return limit(c) }, ok).send(get())
-	equal(t, strings.Join(slices.Collect(maps.Keys(store.rows)), " "), "rl1_07f29590fcd85e0f5dfbb9c395175b94")
-}
-
-// madeAtLineOne stays last in this file, because of its line directive.
-func madeAtLineOne(cfg limiter.Config) fiber.Handler {
-//line identity_test.go:1
-	return limiter.New(cfg)
 }

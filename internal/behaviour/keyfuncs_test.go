@@ -1,4 +1,4 @@
-package limiter_test
+package behaviour
 
 import (
 	"bufio"
@@ -60,7 +60,7 @@ func (s *stringer) String() string { return s.id }
 func withLocal(key limiter.KeyFunc, values ...any) server {
 	app := fiber.New()
 	app.Use(func(c *fiber.Ctx) error {
-		c.Locals(localKey{}, values[c.QueryInt("i")])
+		c.Locals(localKey{}, values[queryInt(c, "i")])
 		return c.Next()
 	}, limiter.New(limiter.Config{Max: 1, Key: key}), ok)
 	return serve(app)
@@ -146,10 +146,10 @@ func TestLongKeys(t *testing.T) {
 
 func TestKeysTakeTurnsOnOneConnection(t *testing.T) {
 	onEveryBackend(t, func(t *testing.T, store fiber.Storage) {
-		app := fiber.New(fiber.Config{DisableStartupMessage: true})
+		app := fiber.New()
 		app.Use(limiter.New(limiter.Config{Max: 2, Storage: store, KeyGenerator: func(c *fiber.Ctx) string { return c.Get("K") }}), ok)
 		ln := testserver.Listen(t)
-		go func() { _ = app.Listener(ln) }()
+		go listen(app, ln)
 		conn, err := net.Dial("tcp", ln.Addr().String())
 		testserver.Must(t, err)
 		defer conn.Close()
@@ -162,4 +162,39 @@ func TestKeysTakeTurnsOnOneConnection(t *testing.T) {
 			equal(t, resp.StatusCode, want)
 		}
 	})
+}
+
+func TestSpellingsOfOneKey(t *testing.T) {
+	const uuid, signed = "0b0e7c4e-7d0c-4d3c-9a55-3f1f7f1c2a1f", "token.k5Zr+T0yq8mWc3Vn7Lx1Hd9Pj4Sf6Gb2Ea0Ou5Ii8o"
+	param := func(values ...string) (requests []request) {
+		for _, value := range values {
+			requests = append(requests, at("GET /"+value))
+		}
+		return requests
+	}
+	auth := func(value string) request { return at("GET /x", "Authorization: "+value) }
+	cookie := func(value string) request { return at("GET /x", "Cookie: sid="+value) }
+	for stored, test := range map[string]struct {
+		by           limiter.KeyFunc
+		same, others []request
+	}{
+		// Each is named by the key's bytes in the first release, so that its counts go on.
+		"hauthorization:Bearer x": {limiter.ByHeader("Authorization"), []request{auth("Bearer x"), auth("bearer  x"), auth("BEARER\tx")}, []request{auth("Bearer X")}},
+		"hauthorization:ApiKey x": {limiter.ByHeader("authorization"), []request{auth("ApiKey x"), auth("APIKEY x")}, nil},
+		"hauthorization:rawKey":   {limiter.ByHeader("Authorization"), []request{auth("rawKey")}, []request{auth("rawkey")}},
+		"pp:7":                    {limiter.ByParam("p"), param("7", "007", "+7", "%2B07"), param("-7", "70", "7a", "07a")},
+		"pp:-7":                   {limiter.ByParam("p"), param("-7", "-007"), nil},
+		"pp:0":                    {limiter.ByParam("p"), param("0", "-0", "000"), param("-")},
+		"pp:" + uuid:              {limiter.ByParam("p"), param(uuid, strings.ToUpper(uuid), "%7B"+uuid+"%7D", "urn:uuid:"+uuid), nil},
+		"s" + signed + "o=": {limiter.BySession("sid"), []request{
+			cookie(signed + "o%3D"), cookie(signed + "p="), cookie(`"` + signed + `q%3d"`), cookie("\t" + signed + "r="),
+		}, []request{cookie("other" + signed + "o=")}},
+	} {
+		app, store := fiber.New(), memoryStore(t)
+		asReleased := func(_ *fiber.Ctx, buf []byte) ([]byte, bool) { return append(buf, stored...), true }
+		limited(limiter.Config{Name: "n", Max: 1, Key: asReleased, Storage: store}).expect(t, "200", get())
+		app.Get("/:p", limiter.New(limiter.Config{Name: "n", Max: 1, Key: test.by, Storage: store}), ok)
+		serve(app).expect(t, strings.Repeat("429 ", len(test.same)), test.same...)
+		serve(app).expect(t, strings.Repeat("200 ", len(test.others)), test.others...)
+	}
 }

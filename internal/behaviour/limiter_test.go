@@ -1,7 +1,8 @@
-package limiter_test
+package behaviour
 
 import (
 	"encoding/json"
+	"fmt"
 	"math"
 	"net/http/httptest"
 	"testing"
@@ -58,7 +59,7 @@ func TestWindowsHold(t *testing.T) {
 
 func TestSlidingWindow(t *testing.T) {
 	onFakeClock(t, func(t *testing.T, store fiber.Storage) {
-		s := behind(limiter.SlidingWindow{}.New(limiter.Config{Max: 4, Storage: store}), ok)
+		s := limited(limiter.Config{Max: 4, Storage: store, LimiterMiddleware: limiter.SlidingWindow{}})
 		s.expect(t, "200 200 200 200", get())
 		equal(t, limitHeaders(s.send(get())), "Limit: 4 | Remaining: 0 | Reset: 61 | Retry-After: 61")
 		time.Sleep(60 * time.Second)
@@ -73,7 +74,7 @@ func TestSlidingWindow(t *testing.T) {
 func TestSlidingWindowWithASmallLimit(t *testing.T) {
 	for _, limit := range []int{1, 2, 5} {
 		onFakeClock(t, func(t *testing.T, store fiber.Storage) {
-			s := behind(limiter.SlidingWindow{}.New(limiter.Config{Max: limit, Storage: store}), ok)
+			s := limited(limiter.Config{Max: limit, Storage: store, LimiterMiddleware: limiter.SlidingWindow{}})
 			for range 100 { // 5% under the limit
 				s.expect(t, "200", get())
 				time.Sleep(time.Minute * 100 / 95 / time.Duration(limit))
@@ -109,7 +110,7 @@ func TestMounting(t *testing.T) {
 		one := func() fiber.Handler { return limiter.New(limiter.Config{Max: 1, Storage: store}) }
 		app, sub := fiber.New(), fiber.New()
 		sub.Use(one(), ok)
-		app.Mount("/sub", sub)
+		mount(app, "/sub", sub)
 		app.Group("/group", one()).Get("/:id", ok)
 		app.Get("/route", one(), ok)
 		app.Post("/route", one(), ok)
@@ -181,7 +182,7 @@ func TestLimitFunc(t *testing.T) {
 
 func TestCost(t *testing.T) {
 	onEveryBackend(t, func(t *testing.T, store fiber.Storage) {
-		s := limited(limiter.Config{Max: 10, Storage: store, Cost: func(c *fiber.Ctx) int { return c.QueryInt("n") }})
+		s := limited(limiter.Config{Max: 10, Storage: store, Cost: func(c *fiber.Ctx) int { return queryInt(c, "n") }})
 		s.expect(t, "429 200 429 200 200 429", at("GET /?n=11"), at("GET /?n=8"), at("GET /?n=5"), at("GET /?n=2"), at("GET /?n=0"), at("GET /?n=-4"))
 	})
 }
@@ -205,4 +206,29 @@ func TestCallbacksSeeOnlyRequestsWithAKeyAndMayPeek(t *testing.T) {
 		return limiter.Limit{Max: res.Remaining}
 	}})
 	s.expect(t, "200 200 200 429", get(), get("K: a"), get("K: b"), get("K: a"))
+}
+
+func TestAComputedWindow(t *testing.T) {
+	onFakeClock(t, func(t *testing.T, store fiber.Storage) {
+		midnight := time.Now().Add(5 * time.Hour)
+		s := limited(limiter.Config{Storage: store, LimitFunc: func(*fiber.Ctx) limiter.Limit { return limiter.Limit{Max: 3, Window: time.Until(midnight)} }})
+		for i := range 200 {
+			time.Sleep(time.Minute + time.Microsecond)
+			resp := s.send(get())
+			equal(t, resp.StatusCode() == 200, i < 3)
+			equal(t, header(resp, "RateLimit-Reset"), fmt.Sprint(5*3600-60*(i+1)))
+		}
+	})
+}
+
+func TestHundredsOfLengthsAreLogged(t *testing.T) {
+	logs, length := captureLog(t), time.Hour
+	s := limited(limiter.Config{LimitFunc: func(*fiber.Ctx) limiter.Limit {
+		length -= time.Second
+		return limiter.Limit{Max: 3, Window: length}
+	}})
+	for range 500 {
+		s.send(get())
+	}
+	equal(t, logs.count("If you compute the Window"), 1)
 }

@@ -1,4 +1,4 @@
-package limiter_test
+package behaviour
 
 import (
 	"errors"
@@ -108,7 +108,7 @@ func TestRefundsCrossAnOutage(t *testing.T) {
 			} else {
 				store.heal()
 			}
-			return c.SendStatus(c.QueryInt("status", 500))
+			return c.SendStatus(queryInt(c, "status", 500))
 		})
 		equal(t, remaining(s, at("GET /?status=200")), "4")
 		equal(t, remaining(s, get("Then: down")), "4") // charged in the store, and refunded without it

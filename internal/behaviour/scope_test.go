@@ -1,4 +1,4 @@
-package limiter_test
+package behaviour
 
 import (
 	"strings"
@@ -12,6 +12,7 @@ import (
 func refuseAll(*fiber.Ctx) limiter.Limit { return limiter.Limit{} }
 
 func TestPaths(t *testing.T) {
+	unresolved := map[int]string{2: " /api/../x /api/%61uth/x"}[version] // v3 routes these as /x and /api/auth/x
 	for _, test := range []struct {
 		app                             fiber.Config
 		include, exclude, limited, free string
@@ -19,7 +20,7 @@ func TestPaths(t *testing.T) {
 		{include: "/login", free: "/ /log /login/x /loginx",
 			limited: "/login /LOGIN /login/ /login/// /%6cogin /%4Cogin //login /./login /x/../login /login/. /login/x/.. /x/%2e%2e/login /login?a=1 http://example.test/login"},
 		{include: "/api/*", exclude: "/api/auth/* /api/events", free: "/apix /api/auth /api/AUTH/x /api/events/ /",
-			limited: "/api /api/ /api/x /api/auth/../users /api/auth/%2e%2e/users /api/auth%2f..%2fusers /api/authx /api/../x /api//auth/x /api/%61uth/x"},
+			limited: "/api /api/ /api/x /api/auth/../users /api/auth/%2e%2e/users /api/auth%2f..%2fusers /api/authx /api//auth/x" + unresolved},
 		{include: "/api* /api/v1/* /b/*", limited: "/api /apix /api/v2 /b/1", free: "/ap /c"},
 		{include: "*", exclude: "/health", limited: "/ /x", free: "/health"},
 		{exclude: "/", limited: "/x", free: "/"},
@@ -42,7 +43,7 @@ func TestPaths(t *testing.T) {
 func TestPatternsUseTheFullPath(t *testing.T) {
 	app, sub := fiber.New(), fiber.New()
 	sub.Use(limiter.New(limiter.Config{LimitFunc: refuseAll, Include: []string{" /sub/a "}}), ok)
-	app.Mount("/sub", sub)
+	mount(app, "/sub", sub)
 	serve(app).expect(t, "429 200", at("GET /sub/a"), at("GET /sub/b"))
 }
 

@@ -1,25 +1,25 @@
-// Package dashboard is a live page of what this process's limiters do.
-package dashboard
+// Package board is the dashboard, for either Fiber.
+package board
 
 import (
 	"crypto/sha256"
 	_ "embed"
 	"encoding/base64"
+	"encoding/json"
 	"errors"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/gofiber/fiber/v2"
+	"github.com/valyala/fasthttp"
 )
 
-// Dashboard is a limiter.Observer with a page. Its memory does not grow with
+// Board is a core.Observer with a page. Its memory does not grow with
 // traffic: it keeps five minutes of totals for at most 512 limiters, 64 of the
 // most refused clients and the 50 latest refusals.
-type Dashboard struct {
-	authorize func(*fiber.Ctx) bool
-	started   time.Time
+type Board struct {
+	started time.Time
 
 	byName atomic.Pointer[map[string]*limiterStats] // copied on write
 
@@ -29,15 +29,14 @@ type Dashboard struct {
 	next    int
 }
 
-// New returns a Dashboard that answers only requests for which authorize
-// returns true. The page shows clients' addresses, so authorize is required.
-func New(authorize func(*fiber.Ctx) bool) (*Dashboard, error) {
-	if authorize == nil {
-		return nil, errors.New("dashboard: authorize is nil: give a function that says who may see the page")
-	}
-	d := &Dashboard{authorize: authorize, started: time.Now()}
+// ErrNoAuthorization is the front ends' error for a nil function.
+var ErrNoAuthorization = errors.New("dashboard: authorize is nil: give a function that says who may see the page")
+
+// New returns an empty Board.
+func New() *Board {
+	d := &Board{started: time.Now()}
 	d.byName.Store(&map[string]*limiterStats{})
-	return d, nil
+	return d
 }
 
 var (
@@ -58,28 +57,31 @@ func source(inline string) string {
 	return "'sha256-" + base64.StdEncoding.EncodeToString(sum[:]) + "'"
 }
 
-// Handler serves the page, with app.Get or app.Use on any path. The page gets
-// its figures from the same path with "?data", so it needs no other route and
-// works behind a proxy that rewrites the prefix.
-func (d *Dashboard) Handler() fiber.Handler {
-	return func(c *fiber.Ctx) error {
-		// app.Use("/limits") also catches "/limits-of-liability", which is not ours.
-		if mount, path := strings.TrimRight(c.Route().Path, "/"), c.Path(); len(c.Route().Params) == 0 && len(path) > len(mount) && path[len(mount)] != '/' {
-			return c.Next()
-		}
-		c.Set(fiber.HeaderCacheControl, "no-store")
-		if !d.authorize(c) {
-			return fiber.ErrForbidden
-		}
-		if c.Method() != fiber.MethodGet && c.Method() != fiber.MethodHead {
-			return fiber.ErrMethodNotAllowed
-		}
-		c.Set(fiber.HeaderContentSecurityPolicy, policy)
-		c.Set(fiber.HeaderXContentTypeOptions, "nosniff")
-		if c.Request().URI().QueryArgs().Has("data") {
-			return c.JSON(d.snapshot())
-		}
-		c.Set(fiber.HeaderContentType, fiber.MIMETextHTMLCharsetUTF8)
-		return c.SendString(page)
+// Under reports whether path is mount or below it. In Fiber v2, app.Use("/limits")
+// also catches "/limits-of-liability".
+func Under(mount, path string) bool {
+	mount = strings.TrimRight(mount, "/")
+	return len(path) <= len(mount) || path[len(mount)] == '/'
+}
+
+// Serve answers a request for the page or its data, or returns the status of an error.
+func Serve(d *Board, ctx *fasthttp.RequestCtx, authorized bool) (status int) {
+	h := &ctx.Response.Header
+	h.Set(fasthttp.HeaderCacheControl, "no-store")
+	if !authorized {
+		return fasthttp.StatusForbidden
 	}
+	if !ctx.IsGet() && !ctx.IsHead() {
+		return fasthttp.StatusMethodNotAllowed
+	}
+	h.Set(fasthttp.HeaderContentSecurityPolicy, policy)
+	h.Set(fasthttp.HeaderXContentTypeOptions, "nosniff")
+	if ctx.QueryArgs().Has("data") {
+		h.SetContentType("application/json")
+		_ = json.NewEncoder(ctx).Encode(d.snapshot()) // plain data, into memory
+	} else {
+		h.SetContentType("text/html; charset=utf-8")
+		ctx.SetBodyString(page)
+	}
+	return fasthttp.StatusOK
 }

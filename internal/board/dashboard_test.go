@@ -1,9 +1,8 @@
-package dashboard
+package board
 
 import (
 	"errors"
 	"fmt"
-	"net/http/httptest"
 	"net/netip"
 	"strings"
 	"sync"
@@ -11,43 +10,12 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/gofiber/fiber/v2"
-
 	"github.com/limiter/limiter"
 	"github.com/limiter/limiter/internal/testserver"
 )
 
-func open(t *testing.T) *Dashboard {
-	d, err := New(func(c *fiber.Ctx) bool { return c.Get("Role") == "admin" })
-	testserver.Must(t, err)
-	return d
-}
-
-func TestAuthorization(t *testing.T) {
-	if _, err := New(nil); err == nil {
-		t.Error("made without authorization")
-	}
-	app, d := fiber.New(), open(t)
-	app.Use("/limits", d.Handler())
-	app.Group("/:tenant/ops").Get("/", d.Handler())
-	for request, want := range map[string]int{
-		"GET /limits guest": 403, "GET /limits?data guest": 403, "GET /LIMITS/x/?data guest": 403, "POST /limits guest": 403,
-		"HEAD /a/ops?data guest": 403, "GET /limits/ admin": 200, "GET /acme/ops?data admin": 200, "POST /limits admin": 405,
-		"GET /limitsx?data guest": 404,
-	} {
-		parts := strings.Fields(request)
-		req := httptest.NewRequest(parts[0], parts[1], nil)
-		req.Header.Set("Role", parts[2])
-		resp, err := app.Test(req)
-		testserver.Must(t, err)
-		if resp.StatusCode != want || want == 200 && !strings.HasPrefix(resp.Header.Get("Content-Security-Policy"), "default-src 'none'") {
-			t.Errorf("%s: got %d with %v, want %d", request, resp.StatusCode, resp.Header, want)
-		}
-	}
-}
-
 func TestObservingAllocatesNothing(t *testing.T) {
-	d := open(t)
+	d := New()
 	for _, outcome := range []limiter.Outcome{limiter.Admitted, limiter.Refused} {
 		e := limiter.Decision{Limiter: "api", Outcome: outcome, Method: "GET", Path: "/"}
 		if allocs := testing.AllocsPerRun(1000, func() { d.OnDecision(e) }); allocs != 0 {
@@ -58,7 +26,7 @@ func TestObservingAllocatesNothing(t *testing.T) {
 
 func TestTraffic(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		d := open(t)
+		d := New()
 		l, err := limiter.NewLimiter(limiter.Config{Name: "jobs", Max: 30, Window: "1h", Observer: d})
 		testserver.Must(t, err)
 		burst := func() {
@@ -95,7 +63,7 @@ func TestTraffic(t *testing.T) {
 }
 
 func TestFloodIsBoundedAndHidesNoHeavyClient(t *testing.T) {
-	d := open(t)
+	d := New()
 	heavy := limiter.Decision{Limiter: "heavy", Outcome: limiter.Refused, Client: netip.MustParseAddr("203.0.113.5"), Path: "/last"}
 	for i := range 10_000 {
 		d.OnDecision(limiter.Decision{Limiter: fmt.Sprint(i), Outcome: limiter.Refused, Path: strings.Repeat("p", 5000)})

@@ -1,10 +1,10 @@
-package dashboard
+package board
 
 import (
 	"net/netip"
 	"time"
 
-	"github.com/limiter/limiter"
+	"github.com/limiter/limiter/core"
 )
 
 const (
@@ -18,7 +18,7 @@ const (
 // however many light ones there are.
 type client struct {
 	limiter string
-	key     limiter.KeyHash
+	key     core.KeyHash
 	address netip.Addr
 	refused int64 // since it entered the list
 	rank    int64 // refused, plus the rank it took over
@@ -28,7 +28,7 @@ type client struct {
 type refusal struct {
 	time         time.Time
 	limiter      string
-	key          limiter.KeyHash
+	key          core.KeyHash
 	address      netip.Addr
 	dryRun       bool
 	method, path []byte // reused, so that a flood makes no garbage
@@ -36,7 +36,7 @@ type refusal struct {
 
 func (c *client) stale(now time.Time) bool { return now.Sub(c.last) > steps*step }
 
-func (d *Dashboard) refused(e *limiter.Decision) {
+func (d *Board) refused(e *core.Decision) {
 	now := time.Now()
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -52,12 +52,12 @@ func (d *Dashboard) refused(e *limiter.Decision) {
 	r := &d.latest[d.next]
 	d.next = (d.next + 1) % maxLatest
 	*r = refusal{
-		now, e.Limiter, e.Key, e.Client, e.Outcome == limiter.WouldRefuse,
+		now, e.Limiter, e.Key, e.Client, e.Outcome == core.WouldRefuse,
 		append(r.method[:0], e.Method...), append(r.path[:0], e.Path[:min(len(e.Path), maxPath)]...),
 	}
 }
 
-func (d *Dashboard) clientFor(e *limiter.Decision, now time.Time) *client {
+func (d *Board) clientFor(e *core.Decision, now time.Time) *client {
 	for i := range d.clients {
 		if c := &d.clients[i]; c.key == e.Key && c.limiter == e.Limiter && !c.stale(now) {
 			return c

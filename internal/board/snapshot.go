@@ -1,4 +1,4 @@
-package dashboard
+package board
 
 import (
 	"cmp"
@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/limiter/limiter"
+	"github.com/limiter/limiter/core"
 )
 
 const shownClients = 10
@@ -52,7 +52,7 @@ type refusalRow struct {
 	DryRun bool      `json:"dryRun"`
 }
 
-func (d *Dashboard) snapshot() *snapshot {
+func (d *Board) snapshot() *snapshot {
 	out := &snapshot{StepSeconds: int(step / time.Second), Limiters: []limiterRow{}, Clients: []clientRow{}, Latest: []refusalRow{}}
 	known, now := *d.byName.Load(), d.now()
 	for _, name := range slices.Sorted(maps.Keys(known)) {
@@ -87,13 +87,13 @@ func (out *snapshot) addLimiter(name string, s *limiterStats, now int64) {
 	}
 	for i := range int64(steps) {
 		counts := &s.history[(now+1+i)%steps]
-		admitted := counts[limiter.Admitted] + counts[limiter.WouldRefuse]
-		refused := counts[limiter.Refused] + counts[limiter.Unavailable]
+		admitted := counts[core.Admitted] + counts[core.WouldRefuse]
+		refused := counts[core.Refused] + counts[core.Unavailable]
 		out.Admitted[i] += admitted
 		out.Refused[i] += refused
 		row.Admitted += admitted
 		row.Refused += refused
-		row.WouldRefuse += counts[limiter.WouldRefuse]
+		row.WouldRefuse += counts[core.WouldRefuse]
 	}
 	out.Limiters = append(out.Limiters, row)
 }

@@ -1,4 +1,4 @@
-package dashboard
+package board
 
 import (
 	"maps"
@@ -6,7 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/limiter/limiter"
+	"github.com/limiter/limiter/core"
 )
 
 const (
@@ -14,7 +14,7 @@ const (
 	stripes     = 16
 	steps       = 60
 	step        = 5 * time.Second
-	outcomes    = int(limiter.Unavailable) + 1
+	outcomes    = int(core.Unavailable) + 1
 )
 
 // limiterStats is one limiter's traffic. Requests add to a stripe that their
@@ -34,7 +34,7 @@ type limiterStats struct {
 	step    int64 // that the stripes belong to
 	history [steps][outcomes]int64
 	backend string
-	limit   limiter.Limit // of a recent request
+	limit   core.Limit // of a recent request
 }
 
 // A Pool gives a core back what it put there, so each settles on a stripe.
@@ -43,16 +43,16 @@ var (
 	stripeOfCPU = sync.Pool{New: func() any { return uint8(stripeCount.Add(1) % stripes) }}
 )
 
-func (d *Dashboard) now() int64 { return int64(time.Since(d.started) / step) }
+func (d *Board) now() int64 { return int64(time.Since(d.started) / step) }
 
 // OnDecision implements limiter.Observer.
-func (d *Dashboard) OnDecision(e limiter.Decision) {
+func (d *Board) OnDecision(e core.Decision) {
 	if s := d.statsFor(e.Limiter); s != nil {
 		if last, second := &s.second[min(e.Window, 1)], e.Time.Unix(); last.Load() != second {
 			s.mu.Lock()
 			s.advance(d.now())
 			if s.backend = e.Backend; e.Window > 0 {
-				s.limit = limiter.Limit{Max: e.Limit, Window: e.Window}
+				s.limit = core.Limit{Max: e.Limit, Window: e.Window}
 			}
 			last.Store(second)
 			s.mu.Unlock()
@@ -61,25 +61,25 @@ func (d *Dashboard) OnDecision(e limiter.Decision) {
 		s.stripes[stripe.(uint8)].counts[e.Outcome].Add(1)
 		stripeOfCPU.Put(stripe)
 	}
-	if e.Outcome == limiter.Refused || e.Outcome == limiter.WouldRefuse {
+	if e.Outcome == core.Refused || e.Outcome == core.WouldRefuse {
 		d.refused(&e)
 	}
 }
 
 // OnStorage implements limiter.Observer.
-func (d *Dashboard) OnStorage(e limiter.StorageEvent) {
+func (d *Board) OnStorage(e core.StorageEvent) {
 	switch s := d.statsFor(e.Limiter); {
 	case s == nil:
-	case e.Kind == limiter.StorageFailed:
+	case e.Kind == core.StorageFailed:
 		s.failedAt.Store(d.now() + 1)
 	default:
-		s.down.Store(e.Kind == limiter.StorageDown)
+		s.down.Store(e.Kind == core.StorageDown)
 		s.failedAt.Store(0)
 	}
 }
 
 // statsFor returns nil once there are too many limiters.
-func (d *Dashboard) statsFor(name string) *limiterStats {
+func (d *Board) statsFor(name string) *limiterStats {
 	known := *d.byName.Load()
 	if s := known[name]; s != nil || len(known) == maxLimiters {
 		return s

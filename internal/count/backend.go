@@ -23,6 +23,8 @@ type backend struct {
 	label string       // for events and logs
 	store ledger.Store // nil for the private table
 
+	// salt goes into the hash, where that need not be the same in the next run.
+	salt string
 	// inProcess says that no other process counts here, and that it cannot be lost.
 	inProcess bool
 	// cachesRefusals says that a refused flood is worth keeping from the store.
@@ -61,7 +63,7 @@ func (c *Counter) openTable() backend {
 			announce([]*Counter{c}, cause)
 		})
 		if err == nil {
-			return backend{label: "prefork", store: inSharedTable(shared)}
+			return backend{label: "prefork", store: inSharedTable(shared), salt: fmt.Sprint(shared.Seed())}
 		}
 		c.countsAlone(fmt.Sprintf("memory cannot be shared here (%q); set Config.Storage to Redis", err))
 	}

@@ -5,6 +5,7 @@ package count
 import (
 	"context"
 	"errors"
+	"sync/atomic"
 	"time"
 
 	"github.com/limiter/limiter/core"
@@ -12,6 +13,7 @@ import (
 	"github.com/limiter/limiter/internal/getset"
 	"github.com/limiter/limiter/internal/keyhash"
 	"github.com/limiter/limiter/internal/ledger"
+	"github.com/limiter/limiter/internal/limits"
 	"github.com/limiter/limiter/internal/report"
 	"github.com/limiter/limiter/internal/table"
 	"github.com/limiter/limiter/storage"
@@ -55,8 +57,8 @@ type Counter struct {
 // Open returns a Counter. It does not wait for the store.
 func Open(options Options) *Counter {
 	c := &Counter{Options: options, table: table.NewTable(options.MaxKeys)}
-	c.hasher = keyhash.NewHasher(c.Identity, c.Sliding, c.Secret)
 	c.backend = c.openBackend()
+	c.hasher = keyhash.NewHasher(c.Identity, c.Sliding, c.Secret+c.salt)
 	if c.store != nil {
 		c.ledger = ledger.New(c.store, c.table, c.MaxKeys)
 	}
@@ -87,18 +89,21 @@ func (c *Counter) Now() int64 {
 }
 
 // Prepare hashes key, reads the clock, and fills in d's operation.
-func (c *Counter) Prepare(d *Decision, kind storage.Kind, key []byte, limit core.Limit, cost int) {
-	op := &d.Op
-	op.Kind, op.Sliding, op.Charged = kind, c.Sliding, 0
-	op.Max, op.Cost = int64(max(limit.Max, 0)), int64(cost)
-	op.Window = int64((limit.Window + time.Millisecond - 1) / time.Millisecond)
-	op.Now = c.Now()
-	d.Slot = c.hasher.Private(key, op.Window)
+func (c *Counter) Prepare(d *Decision, kind storage.Kind, key []byte, rule *limits.Rule, cost int) {
+	d.Op = rule.Op
+	d.Op.Kind, d.Op.Cost, d.Op.Now = kind, int64(cost), c.Now()
+	d.Slot = c.hasher.Private(key, rule.Counter)
 	if c.store == nil {
 		d.Hash = keyhash.Short(d.Slot)
 	} else {
-		d.Hash = c.hasher.Shared(key, op.Window, &d.scratch)
+		d.Hash = c.hasher.Shared(key, rule.Counter, &d.scratch)
 	}
+}
+
+// Again prepares d for another operation on the key and limit of earlier.
+func (c *Counter) Again(d, earlier *Decision, kind storage.Kind) {
+	d.Call, d.Slot = earlier.Call, earlier.Slot
+	d.Op.Kind, d.Op.Cost, d.Op.Now = kind, 1, c.Now()
 }
 
 // Count applies d's operation, and gives d its outcome. If ctx ends first, d has
@@ -119,7 +124,7 @@ func (c *Counter) Count(ctx context.Context, d *Decision) {
 
 // conclude is the one place that gives a Decision its outcome.
 func (c *Counter) conclude(d *Decision, allowed bool, otherwise core.Outcome) {
-	d.held = 0
+	d.held, d.refunded = 0, false
 	switch {
 	case allowed:
 		d.Outcome = core.Admitted
@@ -179,18 +184,22 @@ func (c *Counter) withoutStore(ctx context.Context, d *Decision) {
 	}
 }
 
-// Refund gives d's cost back to the window that was charged. d keeps its outcome,
-// and gets the new figures. A refund that the store misses is paid later.
-func (c *Counter) Refund(d *Decision) {
-	if d.held == 0 {
+// Refund gives d's cost back to the window that was charged. A refund that the
+// store misses is paid later. With shows, d gets the new figures.
+func (c *Counter) Refund(d *Decision, shows bool) {
+	cost := atomic.SwapInt64(&d.held, 0)
+	if cost == 0 {
 		return
 	}
-	d.Op.Kind, d.Op.Charged, d.Op.Now = storage.Refund, d.Result.State.End, c.Now()
-	d.held = 0
+	refund := Decision{Hit: d.Refund(cost, c.Now())}
 	switch {
 	case c.store == nil:
-		_ = c.table.Count(d.Slot, &d.Op, &d.Result)
-	case d.Source != FromStore || c.ask(context.Background(), d) != nil:
-		c.ledger.Judge(&d.Hit, false)
+		_ = c.table.Count(refund.Slot, &refund.Op, &refund.Result)
+	case d.Source != FromStore || c.ask(context.Background(), &refund) != nil:
+		c.ledger.Judge(&refund.Hit, false)
+	}
+	if shows {
+		d.show(&refund)
+		d.refunded = true
 	}
 }

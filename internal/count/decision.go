@@ -1,6 +1,7 @@
 package count
 
 import (
+	"sync/atomic"
 	"time"
 
 	"github.com/limiter/limiter/core"
@@ -27,8 +28,9 @@ type Decision struct {
 	Err     error         // why the store did not answer
 	Took    time.Duration // in the store, if anyone observes
 
-	held    int64 // the cost that a refund would give back
-	scratch []byte
+	held     int64 // the cost that a refund would give back
+	refunded bool
+	scratch  []byte
 }
 
 // Stopped reports whether the request is turned away.
@@ -48,6 +50,13 @@ func (d *Decision) ResetIn() int64 {
 
 // Cleared gives d the figures of a reset of its key. Nothing is left to refund.
 func (d *Decision) Cleared(reset *Decision) {
-	d.Result.Remaining, d.Result.ResetIn = reset.Result.Remaining, reset.Result.ResetIn
-	d.held = 0
+	d.show(reset)
+	atomic.StoreInt64(&d.held, 0)
 }
+
+func (d *Decision) show(later *Decision) {
+	d.Result.Remaining, d.Result.ResetIn = later.Result.Remaining, later.Result.ResetIn
+}
+
+// Refunded reports whether the request was counted, and then given back.
+func (d *Decision) Refunded() bool { return d.refunded }

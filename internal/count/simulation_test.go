@@ -13,6 +13,7 @@ import (
 
 	"github.com/limiter/limiter/core"
 	"github.com/limiter/limiter/internal/count"
+	"github.com/limiter/limiter/internal/limits"
 	"github.com/limiter/limiter/internal/report"
 	"github.com/limiter/limiter/storage"
 )
@@ -102,9 +103,13 @@ func (s *simulation) pick() (instance, key int) {
 	return instance, key
 }
 
+func (s *simulation) rule(instance int) *limits.Rule {
+	return &limits.Rule{Op: storage.Op{Max: limit, Window: 24 * time.Hour.Milliseconds(), Sliding: s.counters[instance].Sliding}}
+}
+
 func (s *simulation) count(instance, key int, kind storage.Kind, cost int) *count.Decision {
 	d := new(count.Decision)
-	s.counters[instance].Prepare(d, kind, []byte{byte(key)}, core.Limit{Max: limit, Window: 24 * time.Hour}, cost)
+	s.counters[instance].Prepare(d, kind, []byte{byte(key)}, s.rule(instance), cost)
 	s.counters[instance].Count(context.Background(), d)
 	return d
 }
@@ -131,7 +136,7 @@ func (s *simulation) calmSpell() {
 			s.Fatalf("key %d has used %d, and a take of %d got %+v", key, s.used[key], cost, d)
 		}
 		if s.random.IntN(3) == 0 {
-			s.counters[instance].Refund(d)
+			s.counters[instance].Refund(d, true)
 		} else if d.Outcome == core.Admitted {
 			s.used[key] += cost
 		}
@@ -153,7 +158,7 @@ func (s *simulation) storm(w weather) {
 			}
 			time.Sleep(work)
 			if refunded {
-				s.counters[instance].Refund(d)
+				s.counters[instance].Refund(d, true)
 			} else if d.Outcome == core.Admitted {
 				s.note(instance, key, int64(cost))
 			}
@@ -205,7 +210,7 @@ func (s *simulation) compare(w weather) {
 	synctest.Wait()
 	for key := range keys {
 		var d count.Decision
-		s.counters[0].Prepare(&d, storage.Peek, []byte{byte(key)}, core.Limit{Window: 24 * time.Hour}, 0)
+		s.counters[0].Prepare(&d, storage.Peek, []byte{byte(key)}, s.rule(0), 0)
 		s.store.mu.Lock()
 		stored, slack := s.store.states[d.Hash.Stored("")].Count, s.store.lost[d.Hash.Stored("")]
 		delete(s.store.lost, d.Hash.Stored(""))

@@ -1,126 +1,115 @@
-package limiter
+package engine
 
 import (
 	"context"
 	"errors"
 	"fmt"
 	"math"
-	"time"
+	"slices"
 
-	"github.com/gofiber/fiber/v2"
+	"github.com/valyala/fasthttp"
 
+	"github.com/limiter/limiter/core"
+	"github.com/limiter/limiter/internal/answer"
+	"github.com/limiter/limiter/internal/keyhash"
+	"github.com/limiter/limiter/internal/limits"
+	"github.com/limiter/limiter/internal/request"
 	"github.com/limiter/limiter/storage"
 )
 
-// ErrNoKey is the error for the zero [Key].
-var ErrNoKey = errors.New("limiter: the Key is empty")
+var (
+	noLimit = core.Result{Allowed: true, Limit: math.MaxInt, Remaining: math.MaxInt}
 
-var noLimit = Result{Allowed: true, Limit: math.MaxInt, Remaining: math.MaxInt}
+	errNoDefault = errors.New("limiter: this limiter has a LimitFunc and no Max, so pass the Limit that applies to the key")
+	errRecursion = errors.New("limiter: Peek and Reset call the limiter's LimitFunc and key function, so those cannot call them")
+)
 
-func (d *decision) result() Result {
-	r := Result{
-		Allowed: !d.Stopped(), Limit: int(d.Op.Max), Remaining: int(d.Result.Remaining),
-		Window: time.Duration(d.Op.Window) * time.Millisecond, Reset: time.Duration(d.ResetIn()) * time.Millisecond,
-		Degraded: d.Err != nil,
+// ResultOf returns the Result of the last limiter that counted a request.
+func ResultOf(ctx *fasthttp.RequestCtx) (core.Result, bool) {
+	if d := request.Of(ctx).Last(); d != nil {
+		return d.Summary(), true
 	}
-	if !r.Allowed {
-		r.RetryAfter = time.Duration(d.retryAfter()) * time.Millisecond
-	}
-	return r
+	return core.Result{}, false
 }
 
-// ResultOf returns the Result of the last limiter that counted this request,
-// if any did. In a LimitReached handler that is the refusal.
-func ResultOf(c *fiber.Ctx) (Result, bool) {
-	if x := exchangeOf(c); x != nil && len(x.decisions) > 0 {
-		return x.decisions[len(x.decisions)-1].result(), true
-	}
-	return Result{}, false
-}
-
-// Peek returns the standing of the request's key, and uses nothing up.
-func (l *Limiter) Peek(c *fiber.Ctx) (Result, error) { return l.forRequest(c, storage.Peek) }
-
-// Reset clears the count of the request's key, as after a good login. It
-// returns an error if the store could not be cleared.
-func (l *Limiter) Reset(c *fiber.Ctx) (Result, error) { return l.forRequest(c, storage.Reset) }
-
-// TakeKey counts one event outside HTTP, such as a WebSocket message or a job.
-// The limit is the Config's Max and window, unless one is given. The error is
-// for an empty key, an ended ctx, or a store that fails under [FailClosed].
-func (l *Limiter) TakeKey(ctx context.Context, key Key, limit ...Limit) (Result, error) {
-	return l.forKey(ctx, storage.Take, key, limit)
-}
-
-// PeekKey is like [Limiter.TakeKey], but uses nothing up.
-func (l *Limiter) PeekKey(ctx context.Context, key Key, limit ...Limit) (Result, error) {
-	return l.forKey(ctx, storage.Peek, key, limit)
-}
-
-// ResetKey clears a key's count. Each length of window has its own, so give the
-// Limit if LimitFunc chose another window. It returns an error if the store
-// could not be cleared.
-func (l *Limiter) ResetKey(ctx context.Context, key Key, limit ...Limit) (Result, error) {
-	return l.forKey(ctx, storage.Reset, key, limit)
-}
-
-func (l *Limiter) forRequest(c *fiber.Ctx, kind storage.Kind) (Result, error) {
-	if l.off {
+// ForRequest peeks at or resets the key of a request.
+func (l *Limiter[C]) ForRequest(c C, kind storage.Kind) (core.Result, error) {
+	if l.plan.Off {
 		return noLimit, nil
 	}
-	x := enter(c)
-	defer x.leave(c)
+	r := request.Open(l.fiber.Request(c), l.fiber.App(c))
+	if slices.Contains(r.Asking, &l.style) {
+		return core.Result{}, errRecursion
+	}
 	// The handler may since have changed what the key function reads.
-	if counted := x.find(l); counted != nil {
-		d := *counted
-		d.Op.Kind, d.Op.Cost, d.Op.Now = kind, 1, l.counter.Now()
+	if counted := r.Find(&l.style); counted != nil {
+		d := answer.Decision{Style: &l.style}
+		l.counter.Again(&d.Decision, &counted.Decision, kind)
 		res, err := l.apply(context.Background(), &d)
 		if kind == storage.Reset && err == nil {
 			counted.Cleared(&d.Decision)
-			x.written = false
+			r.Shown = false
 		}
 		return res, err
 	}
-	key, ok := l.cfg.Key(c, nil) // not x.buf: a LimitFunc may be calling, with its key there
-	if !ok {
+
+	asking := len(r.Asking)
+	r.Asking = append(r.Asking, &l.style)
+	defer func() { r.Asking = r.Asking[:asking] }()
+	key, hasKey := l.keyOf(c, r, nil) // not r.Buf: another limiter's LimitFunc may be calling, with its key there
+	rule := l.rule
+	if !hasKey || l.call.LimitFunc != nil && !l.chooseRule(c, r, &rule) {
 		return noLimit, nil
 	}
-	return l.forKey(context.Background(), kind, Key{string(key)}, []Limit{l.limitFor(c)})
+	return l.count(context.Background(), kind, key, &rule)
 }
 
-func (l *Limiter) forKey(ctx context.Context, kind storage.Kind, key Key, limits []Limit) (Result, error) {
-	limit := Limit{Max: l.cfg.Max, Window: l.cfg.Expiration}
+// ForKey takes from, peeks at or resets a key.
+func (l *Limiter[C]) ForKey(ctx context.Context, kind storage.Kind, key core.Key, given []core.Limit) (core.Result, error) {
+	rule := l.rule
 	switch {
-	case key == Key{}:
-		return Result{}, ErrNoKey
-	case len(limits) > 1:
-		return Result{}, errors.New("limiter: give at most one Limit")
+	case key == core.Key{}:
+		return core.Result{}, core.ErrNoKey
+	case len(given) > 1:
+		return core.Result{}, errors.New("limiter: give at most one Limit")
 	case ctx.Err() != nil:
-		return Result{}, ctx.Err()
-	case len(limits) == 1:
-		limit = l.complete(limits[0])
-	}
-	if l.off || limit.Max == unlimited {
+		return core.Result{}, ctx.Err()
+	case l.plan.Off || len(given) == 1 && given[0].Max == limits.Unlimited:
 		return noLimit, nil
+	case len(given) == 1:
+		rule = l.plan.RuleFor(given[0], l.style.Name)
+	case l.plan.NoDefault && kind != storage.Reset:
+		return core.Result{}, errNoDefault
 	}
-	d := decision{limiter: l}
-	l.counter.Prepare(&d.Decision, kind, []byte(key.bytes), limit, 1)
+	bytes := []byte(keyhash.Key(key).Bytes())
+	if kind == storage.Reset && len(given) == 0 {
+		for _, used := range l.plan.Used() {
+			if _, err := l.count(ctx, kind, bytes, &used); err != nil {
+				return core.Result{}, err
+			}
+		}
+	}
+	return l.count(ctx, kind, bytes, &rule)
+}
+
+func (l *Limiter[C]) count(ctx context.Context, kind storage.Kind, key []byte, rule *limits.Rule) (core.Result, error) {
+	d := answer.Decision{Style: &l.style}
+	l.counter.Prepare(&d.Decision, kind, key, rule, 1)
 	return l.apply(ctx, &d)
 }
 
-func (l *Limiter) apply(ctx context.Context, d *decision) (Result, error) {
+func (l *Limiter[C]) apply(ctx context.Context, d *answer.Decision) (core.Result, error) {
 	l.counter.Count(ctx, &d.Decision)
-	if d.Err != nil && (ctx.Err() != nil || errors.Is(d.Err, errors.ErrUnsupported)) {
-		return Result{}, d.Err
+	if d.Err != nil && (errors.Is(d.Err, ctx.Err()) || errors.Is(d.Err, errors.ErrUnsupported)) {
+		return core.Result{}, d.Err
 	}
-	if d.Op.Kind == storage.Take && l.cfg.Observer != nil {
-		e := Decision{Context: ctx}
-		d.describe(&e)
-		l.counter.Observer.Decision(&e)
+	if d.Op.Kind == storage.Take && l.counting.Observer != nil {
+		e := core.Decision{Context: ctx}
+		l.describe(&e, d)
+		l.counting.Observer.Decision(&e)
 	}
-	res := d.result()
-	if d.Err != nil && (d.Op.Kind == storage.Reset || !d.HasFigures() && !res.Allowed) {
-		return res, fmt.Errorf("limiter %q: %w", l.cfg.Name, d.Err)
+	if d.Err != nil && (d.Op.Kind == storage.Reset || d.Outcome == core.Unavailable) {
+		return d.Summary(), fmt.Errorf("limiter %q: %w", l.style.Name, d.Err)
 	}
-	return res, nil
+	return d.Summary(), nil
 }

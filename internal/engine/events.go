@@ -1,35 +1,40 @@
-package limiter
+package engine
 
 import (
 	"time"
 
-	"github.com/gofiber/fiber/v2"
+	"github.com/limiter/limiter/core"
+	"github.com/limiter/limiter/internal/answer"
+	"github.com/limiter/limiter/internal/request"
 )
 
-func (d *decision) describe(e *Decision) {
-	l := d.limiter
-	e.Time, e.Limiter, e.Backend, e.Outcome = time.UnixMilli(d.Op.Now), l.counter.Name, l.counter.Backend(), d.Outcome
-	e.Result, e.Key, e.StorageTime = d.result(), KeyHash(d.Hash), d.Took
+func (l *Limiter[C]) describe(e *core.Decision, d *answer.Decision) {
+	e.Time = time.UnixMilli(d.Op.Now)
+	e.Limiter, e.Backend = l.style.Name, l.counter.Backend()
+	e.Outcome, e.Result = d.Outcome, d.Summary()
+	e.Key, e.StorageTime = core.KeyHash(d.Hash), d.Took
 }
 
-func (l *Limiter) observe(c *fiber.Ctx, d *decision) {
-	var e Decision
-	d.describe(&e)
-	l.report(c, &e)
+func (l *Limiter[C]) observe(c C, r *request.Record, d *answer.Decision) {
+	var e core.Decision
+	l.describe(&e, d)
+	l.report(c, r, &e)
 }
 
-func (l *Limiter) observeNoKey(c *fiber.Ctx) {
-	if l.cfg.Observer == nil {
+func (l *Limiter[C]) observeNoKey(c C, r *request.Record) {
+	if l.counting.Observer == nil {
 		return
 	}
-	e := Decision{Time: time.UnixMilli(l.counter.Now()), Limiter: l.counter.Name, Backend: l.counter.Backend(), Outcome: NoKey}
-	if e.Allowed = true; l.cfg.LimitFunc == nil {
-		e.Limit, e.Remaining, e.Window = l.cfg.Max, l.cfg.Max, l.cfg.Expiration
+	e := core.Decision{Time: time.UnixMilli(l.counter.Now()), Limiter: l.style.Name, Backend: l.counter.Backend(), Outcome: core.NoKey}
+	e.Allowed = true
+	if l.call.LimitFunc == nil {
+		e.Limit, e.Remaining, e.Window = l.plan.Default.Max, l.plan.Default.Max, l.plan.Default.Window
 	}
-	l.report(c, &e)
+	l.report(c, r, &e)
 }
 
-func (l *Limiter) report(c *fiber.Ctx, e *Decision) {
-	e.Client, e.Method, e.Path, e.Context = ClientIP(c), c.Method(), c.Path(), c.UserContext()
-	l.counter.Observer.Decision(e)
+func (l *Limiter[C]) report(c C, r *request.Record, e *core.Decision) {
+	e.Client, e.Context = r.Client().Addr, l.fiber.Context(c)
+	e.Method, e.Path = l.fiber.Method(c), l.fiber.Path(c)
+	l.counting.Observer.Decision(e)
 }

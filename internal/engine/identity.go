@@ -1,114 +1,90 @@
-package limiter
+package engine
 
 import (
 	"fmt"
-	"reflect"
 	"runtime"
 	"runtime/debug"
-	"slices"
 	"strings"
 	"sync"
 
-	"github.com/gofiber/fiber/v2"
-
+	"github.com/limiter/limiter/internal/count"
 	"github.com/limiter/limiter/internal/shm"
+	"github.com/limiter/limiter/internal/web"
 )
 
-// origin tells limiters apart by how they were made, in a way that every
-// instance of a program agrees on.
-type origin struct {
-	site string // the settings, and the line that made it
-	twin int    // in a Prefork child: how many like it were made before
-}
+// The strings in this file are hashed into stored keys, so they are part of the
+// stored format. Every instance of a program must arrive at the same ones.
 
-var twins struct {
+// twins counts, in a Prefork child, the limiters of each site.
+var twins = struct {
 	sync.Mutex
 	made map[string]int
-}
+}{made: map[string]int{}}
 
-// newOrigin spells site from what the user gave: it is part of the stored format.
-func newOrigin(s *settings, given *Config) origin {
-	o := origin{site: s.cfg.Name}
-	if s.cfg.Name == "" {
-		o.site = fmt.Sprintf("%d %v %q %q %q %s", s.cfg.Max, s.cfg.Expiration, given.Methods, given.Include, given.Exclude, caller())
+// identify opens the counters of a named limiter, and notes how any other was made.
+func (l *Limiter[C]) identify(o *Options) {
+	line := caller(l.fiber.Package)
+	l.watchMaking(line)
+	name := l.counting.Name
+	l.site = name
+	if name == "" {
+		l.site = fmt.Sprintf("%d %v %q %q %q %s", l.plan.Default.Max, l.plan.Default.Window, o.Methods, o.Include, o.Exclude, line)
 	}
-	if s.cfg.Storage == nil && s.cfg.Counter == nil && fiber.IsChild() {
+	if l.counting.Prefork && !l.hasStore() {
 		_ = shm.Join() // now, while the siblings are running; opening the table reports a failure
 		twins.Lock()
-		defer twins.Unlock()
-		if twins.made == nil {
-			twins.made = map[string]int{}
-		}
-		o.twin = twins.made[o.site]
-		twins.made[o.site]++
+		l.counting.Twin = twins.made[l.site]
+		twins.made[l.site]++
+		twins.Unlock()
 	}
-	return o
+	if name != "" {
+		l.open.Do(func() { l.openCounter(name, "name "+name, l.counting.Twin) })
+	}
 }
 
-// caller returns the function and line that called this package.
-func caller() string {
-	var pcs [8]uintptr
+func (l *Limiter[C]) hasStore() bool { return l.counting.Storage != nil || l.counting.Custom != nil }
+
+func (l *Limiter[C]) openCounter(name, identity string, twin int) {
+	options := l.counting
+	options.Name, options.Identity, options.Twin = name, identity, twin
+	l.style.Name = name
+	l.counter = count.Open(options)
+}
+
+// caller returns the function and line that called the front end.
+func caller(frontEnd string) string {
+	var pcs [12]uintptr
 	frames := runtime.CallersFrames(pcs[:runtime.Callers(2, pcs[:])])
-	for {
+	for reached := false; ; {
 		frame, more := frames.Next()
-		if !more || !strings.HasPrefix(frame.Function, reflect.TypeFor[Config]().PkgPath()+".") {
+		inFrontEnd := strings.HasPrefix(frame.Function, frontEnd+".")
+		if !more || reached && !inFrontEnd {
 			return fmt.Sprintf("%s:%d", frame.Function, frame.Line)
 		}
+		reached = inFrontEnd
 	}
 }
 
-// mount runs at the first request, when the app's routes are complete.
-func (l *Limiter) mount(app *fiber.App) {
-	l.bind.Do(func() {
-		var program string
-		if info, ok := debug.ReadBuildInfo(); ok {
-			program = info.Path
+var program = sync.OnceValue(func() string {
+	if info, ok := debug.ReadBuildInfo(); ok {
+		return info.Path
+	}
+	return ""
+})
+
+// nameAfterPlace opens the counters of an unnamed limiter.
+func (l *Limiter[C]) nameAfterPlace(routes web.Routes, app *web.App) {
+	wrapped := false
+	l.open.Do(func() {
+		place, found := routes.PlaceOf(l.handler)
+		twin := 0
+		if !found {
+			wrapped, twin = true, l.counting.Twin
+			place = web.Place{Label: fmt.Sprintf("%d/%v", l.plan.Default.Max, l.plan.Default.Window), Identity: l.site}
 		}
-		name, found := l.place(app)
-		place := name
-		if found {
-			l.origin.twin = 0
-		} else {
-			name, place = fmt.Sprintf("%d/%v", l.cfg.Max, l.cfg.Expiration), l.origin.site
-			if l.cfg.Storage != nil || l.cfg.Counter != nil {
-				warn("%q is wrapped in another handler, so its counters are known only by its settings and the line that made it; give it a Name", name)
-			}
-		}
-		l.open(name, fmt.Sprintf("place %q %q %q", program, app.Config().AppName, place))
+		l.openCounter(place.Label, fmt.Sprintf("place %q %q %q", program(), app.Name, place.Identity), twin)
 	})
-	if !l.mounted.Swap(true) {
-		l.checkMethods(app)
+	if wrapped && l.hasStore() && l.making == nil {
+		l.fiber.Log.Warn("%q is wrapped in another handler, so its counters are known only by its settings and the line that made it; give it a Name", l.style.Name)
 	}
-}
-
-// place names where l is first mounted: "POST /users", "ALL /api #2".
-func (l *Limiter) place(app *fiber.App) (string, bool) {
-	// Equal Values hold the same closure; equal Pointers only the same code.
-	self := reflect.ValueOf(l.handler)
-	isSelf := func(h fiber.Handler) bool { return reflect.ValueOf(h) == self } //nolint:govet // see above
-	stacks := app.Stack()
-	for _, routes := range stacks {
-		limiters := map[string]int{}
-		for _, route := range routes {
-			for _, h := range route.Handlers {
-				if reflect.ValueOf(h).Pointer() == self.Pointer() {
-					limiters[route.Path]++
-				}
-				if !isSelf(h) {
-					continue
-				}
-				name := route.Method + " " + route.Path
-				if slices.ContainsFunc(stacks[len(stacks)-1], func(r *fiber.Route) bool {
-					return r.Method != route.Method && r.Path == route.Path && slices.ContainsFunc(r.Handlers, isSelf)
-				}) {
-					name = "ALL " + route.Path
-				}
-				if n := limiters[route.Path]; n > 1 {
-					name += fmt.Sprintf(" #%d", n)
-				}
-				return name, true
-			}
-		}
-	}
-	return "", false
 }

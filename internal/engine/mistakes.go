@@ -1,67 +1,108 @@
-package limiter
+package engine
 
 import (
 	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
 
-	"github.com/gofiber/fiber/v2"
-	"github.com/gofiber/fiber/v2/log"
+	"github.com/valyala/fasthttp"
 
 	"github.com/limiter/limiter/internal/clientaddr"
+	"github.com/limiter/limiter/internal/keys"
+	"github.com/limiter/limiter/internal/report"
+	"github.com/limiter/limiter/internal/request"
+	"github.com/limiter/limiter/internal/web"
 )
 
-// warn logs a mistake in deployment. Each is logged once, with the mend and without any key.
-func warn(format string, args ...any) { log.Warnf("limiter: "+format, args...) }
+// Each mistake in a deployment is logged once, with how to fix it and without any key.
 
-func checkProxies(app *appSettings) {
-	switch {
-	case app.proxyHeader == "" || len(app.trusted) > 0:
-	case app.checksProxies:
-		warn("the app has ProxyHeader %q but no TrustedProxies, so the header is read on a Unix socket only; "+
-			"list your proxies' addresses in TrustedProxies", app.proxyHeader)
-	default:
-		warn("the app believes ProxyHeader %q from anyone, so a client that reaches it directly can choose its address; "+
-			"set EnableTrustedProxyCheck and list your proxies in TrustedProxies", app.proxyHeader)
-	}
-}
-
-func (l *Limiter) checkMethods(app *fiber.App) {
-	routed := app.Config().RequestMethods
-	for _, method := range l.methods {
-		if !slices.Contains(routed, method) && method != fiber.MethodHead {
-			warn("%q limits the method %q, which the app does not route; mend Config.Methods", l.counter.Name, method)
+func (l *Limiter[C]) checkMount(m *mount) {
+	for _, method := range l.scope.Methods() {
+		if !slices.Contains(m.Methods, method) && method != fasthttp.MethodHead {
+			l.fiber.Log.Warn("%q limits the method %q, which the app does not route. Check Config.Methods", l.style.Name, method)
 		}
 	}
+	if m.beforeCORS != nil {
+		l.fiber.Log.Warn("%q is mounted before the cors middleware, so a browser cannot read its refusals. Mount cors first", l.style.Name)
+	}
 }
 
-var forwardedHeaders = []string{fiber.HeaderXForwardedFor, fiber.HeaderForwarded, "X-Real-Ip", "Cf-Connecting-Ip", "True-Client-Ip"}
+var forwardedHeaders = []string{
+	fasthttp.HeaderXForwardedFor, fasthttp.HeaderForwarded, "X-Real-Ip", "Cf-Connecting-Ip", "True-Client-Ip", "Fly-Client-Ip", "Cloudfront-Viewer-Address",
+}
 
 // checkRefusedPeer looks for a proxy that is being counted as one client.
-func (l *Limiter) checkRefusedPeer(c *fiber.Ctx) {
-	peer := clientaddr.Peer(c.Context())
-	if l.proxyWarned.Load() || peer.IsValid() && !peer.IsPrivate() && !peer.IsLoopback() && !peer.IsLinkLocalUnicast() {
-		return
-	}
-	// Where the app reads a header from this peer, origin is something else.
-	if _, origin := addresses(c); origin != peer {
+func (l *Limiter[C]) checkRefusedPeer(r *request.Record) {
+	peer, client := clientaddr.Peer(r.Ctx), r.Client()
+	if l.proxyWarning.Done() || !clientaddr.Internal(peer) || client.Addr != peer || client.StandIn {
 		return
 	}
 	for _, header := range forwardedHeaders {
-		if c.Get(header) != "" && !l.proxyWarned.Swap(true) {
-			warn("%q refused a request from a private address with the header %s, which the app does not read from it. "+
-				"If that is a proxy, all its clients have one address: set ProxyHeader, EnableTrustedProxyCheck and TrustedProxies in fiber.Config",
-				l.counter.Name, header)
+		read := r.App.Reads(peer) && strings.EqualFold(header, r.App.Header)
+		if len(r.Ctx.Request.Header.Peek(header)) > 0 && !read {
+			l.proxyWarning.Warn(l.fiber.Log, "%q refused a request from an internal address with the header %s, which the app does not read from it. "+
+				"If that is a proxy, all its clients share one count: set ProxyHeader, %s", l.style.Name, header, r.App.TrustSettings)
 		}
 	}
 }
 
-const keylessPatience = 100
+// patience is how many requests without a real key are taken for a mistake.
+const patience = 100
 
-// watchKeys reports a limiter whose first hundred requests had no key.
-func (l *Limiter) watchKeys(hasKey bool) {
-	if hasKey {
-		l.keyless.Store(keylessPatience)
-	} else if l.keyless.Add(1) == keylessPatience {
-		warn("%q found no key in its first %d requests, and let them all pass; "+
-			"mount it after the sign-in middleware, and check the cookie, header or local that Config.Key names", l.counter.Name, keylessPatience)
+// firstRequests watches a limiter until it has shown that it works.
+type firstRequests struct {
+	seen    atomic.Int32
+	sawKey  atomic.Bool
+	content atomic.Bool
+	making  *making // if it was made during a request
+
+	proxyWarning report.Once
+}
+
+func (f *firstRequests) watching() bool { return !f.content.Load() }
+
+func (l *Limiter[C]) watchKey(key []byte, hasKey bool) {
+	seen := l.seen.Add(1)
+	if seen == 2 && l.making != nil {
+		l.making.reused.Store(true)
+	}
+	if hasKey && !keys.IsEmptyCustom(key) {
+		l.sawKey.Store(true)
+	}
+	switch {
+	case l.sawKey.Load():
+		l.content.Store(seen >= 2)
+	case hasKey && seen >= int32(min(l.rule.Op.Max+1, patience)): // others are being refused for it
+		if !l.content.Swap(true) {
+			l.fiber.Log.Warn(`%q has only ever been given the key "", so all its requests share one count. `+
+				"Check that KeyGenerator reads the request as your handler does: FormValue, for one, does not read JSON", l.style.Name)
+		}
+	case seen == patience:
+		l.content.Store(true)
+		l.fiber.Log.Warn("%q found no key in its first %d requests, and let them all pass. "+
+			"Mount it after the sign-in middleware, and check the cookie, header or local that Config.Key names", l.style.Name, patience)
+	}
+}
+
+// making is one line of code that makes limiters while it serves requests.
+type making struct {
+	made    atomic.Int32
+	reused  atomic.Bool // one of them has had a second request
+	warning report.Once
+}
+
+var makings sync.Map // *making by line
+
+// watchMaking looks for limiter.New()(c) in a handler. Limiters that are made
+// on demand and kept, such as one for each tenant, are fine.
+func (l *Limiter[C]) watchMaking(line string) {
+	if web.Calling()&web.Router == 0 {
+		return
+	}
+	known, _ := makings.LoadOrStore(line, new(making))
+	l.making = known.(*making)
+	if l.making.made.Add(1) >= 5 && !l.making.reused.Load() {
+		l.making.warning.Warn(l.fiber.Log, "%s makes a new limiter for each request, and a new limiter starts from zero. Call New once, outside the handler", line)
 	}
 }

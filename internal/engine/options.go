@@ -1,4 +1,4 @@
-package limiter
+package engine
 
 import (
 	"cmp"
@@ -10,90 +10,100 @@ import (
 	"strings"
 	"time"
 
-	"github.com/gofiber/fiber/v2"
-
+	"github.com/limiter/limiter/core"
+	"github.com/limiter/limiter/internal/getset"
+	"github.com/limiter/limiter/internal/keys"
+	"github.com/limiter/limiter/internal/limits"
+	"github.com/limiter/limiter/internal/report"
 	"github.com/limiter/limiter/storage"
 )
 
-// settings is a checked Config with its defaults filled in. Of the Config's
-// slices it keeps only what it has made from them.
-type settings struct {
-	cfg Config // not embedded, or Limiter would export its fields
-	scope
-	off     bool
-	sliding bool
-	refunds bool
-	secret  string
-	body    string // a refusal, up to the number of seconds
+// Options is the part of a Config that is the same for both Fibers. The front
+// ends document the fields.
+type Options struct {
+	Max        int
+	Expiration time.Duration
+	Window     string
+	LimitEnv   string
+	Sliding    bool
+	Name       string
+
+	Include, Exclude, Methods, Exempt          []string
+	SkipFailedRequests, SkipSuccessfulRequests bool
+
+	Message     string
+	RetryAfter  time.Duration
+	ReturnError bool
+	Headers     core.Headers
+	DryRun      bool
+	Observer    core.Observer
+
+	Storage        getset.Store
+	Counter        storage.Counter
+	Secret         []byte
+	KeyPrefix      string
+	MaxKeys        int
+	OnStorageError core.Policy
+	StorageTimeout time.Duration
+
+	// These give the meaning of Fiber v3's MaxFunc, ExpirationFunc and DisableHeaders.
+	LimitBeforeKey, OneCounter, DisableHeaders bool
 }
+
+// Callbacks is the part of a Config that takes Fiber's context.
+type Callbacks[C any] struct {
+	LimitFunc    func(C) core.Limit
+	Cost         func(C) int
+	Key          keys.Func[C]
+	KeyGenerator func(C) string
+	Next         func(C) bool
+	Failed       func(C, error) bool
+	LimitReached func(C) error
+}
+
+// Invalid returns the error for a field of a Config.
+func Invalid(field, value, fix string) error {
+	return fmt.Errorf("limiter: Config.%s is %s: %s", field, value, fix)
+}
+
+func (o *Options) name() string {
+	return cmp.Or(strings.TrimSpace(o.Name), strings.TrimSpace(o.LimitEnv))
+}
+
+// RequireName is the check that NewLimiter adds.
+func (o *Options) RequireName() error {
+	if o.name() == "" {
+		return Invalid("Name", `""`, "NewLimiter needs a Name or a LimitEnv to identify its counters")
+	}
+	return nil
+}
+
+func (o *Options) refunds() bool { return o.SkipFailedRequests || o.SkipSuccessfulRequests }
 
 var keyPrefix = regexp.MustCompile(`^[\w:./-]{0,28}$`)
 
-func invalid(field, value, mend string) error {
-	return fmt.Errorf("limiter: Config.%s is %s: %s", field, value, mend)
-}
-
-func (c *Config) name() string {
-	return cmp.Or(strings.TrimSpace(c.Name), strings.TrimSpace(c.LimitEnv))
-}
-
-func (c Config) resolve() (settings, error) {
-	s := settings{cfg: c, refunds: c.SkipFailedRequests || c.SkipSuccessfulRequests, secret: string(c.Secret)}
-	s.cfg.KeyPrefix = strings.TrimSpace(c.KeyPrefix)
-	s.sliding = c.LimiterMiddleware != nil && c.LimiterMiddleware.slides()
-	if err := errors.Join(s.check(), s.resolveLimit(), s.compile(&c)); err != nil {
-		return s, err
-	}
-	s.cfg.Include, s.cfg.Exclude, s.cfg.Methods, s.cfg.Exempt, s.cfg.Secret = nil, nil, nil, nil, nil
-
-	s.cfg.Name = c.name()
-	s.cfg.Headers = cmp.Or(c.Headers, RateLimitHeaders)
-	if c.DryRun {
-		s.cfg.Headers = NoHeaders
-	}
-	s.cfg.MaxKeys = cmp.Or(c.MaxKeys, 1<<20)
-	s.cfg.StorageTimeout = cmp.Or(c.StorageTimeout, time.Second)
-	s.body = bodyStart(cmp.Or(c.Message, "Too Many Requests"), CodeRateLimited)
-	if c.Failed == nil {
-		s.cfg.Failed = failedByStatus
-	}
-	if generate := c.KeyGenerator; generate != nil {
-		s.cfg.Key = ByFunc(func(c *fiber.Ctx) (string, bool) { return generate(c), true })
-	} else if c.Key == nil {
-		s.cfg.Key = defaultKey
-	}
-	return s, nil
-}
-
-func (s *settings) check() error {
-	_, increments := s.cfg.Counter.(storage.IncrementFunc)
+func (o *Options) check() error {
 	switch {
-	case s.cfg.Max < 0:
-		return invalid("Max", fmt.Sprint(s.cfg.Max), "give the number of requests in a window, or 0 for the default of 5")
-	case s.cfg.MaxKeys < 0:
-		return invalid("MaxKeys", fmt.Sprint(s.cfg.MaxKeys), "give a positive bound, or 0 for the default")
-	case s.cfg.RetryAfter != 0 && s.cfg.RetryAfter < time.Millisecond:
-		return invalid("RetryAfter", s.cfg.RetryAfter.String(), "give a duration such as 30*time.Second, or 0 for the true wait")
-	case s.cfg.StorageTimeout != 0 && s.cfg.StorageTimeout < time.Millisecond:
-		return invalid("StorageTimeout", s.cfg.StorageTimeout.String(), "give a duration such as 100*time.Millisecond, or 0 for the default")
-	case s.cfg.OnStorageError > FailClosed:
-		return invalid("OnStorageError", fmt.Sprint(s.cfg.OnStorageError), "use FailLocal, FailOpen or FailClosed")
-	case !keyPrefix.MatchString(s.cfg.KeyPrefix):
-		return invalid("KeyPrefix", fmt.Sprintf("%q", s.cfg.KeyPrefix), `give at most 28 letters, digits or any of _ - : . /, such as "shop:"`)
-	case s.cfg.Headers > NoHeaders:
-		return invalid("Headers", fmt.Sprint(s.cfg.Headers), "use NoHeaders alone, or any of RateLimitHeaders, XRateLimitHeaders and IETFHeaders")
-	case s.cfg.Key != nil && s.cfg.KeyGenerator != nil:
-		return invalid("KeyGenerator", "set together with Key", "keep one of them")
-	case s.cfg.Storage != nil && s.cfg.Counter != nil:
-		return invalid("Counter", "set together with Storage", "keep one of them")
-	case holdsNil(reflect.ValueOf(s.cfg.Storage)):
-		return invalid("Storage", fmt.Sprintf("a nil %T", s.cfg.Storage), "open the store first, or leave the field out")
-	case holdsNil(reflect.ValueOf(s.cfg.Counter)):
-		return invalid("Counter", fmt.Sprintf("a nil %T", s.cfg.Counter), "make the Counter first, or leave the field out")
-	case s.cfg.Failed != nil && !s.refunds:
-		return invalid("Failed", "set, but nothing asks it", "set SkipSuccessfulRequests or SkipFailedRequests too")
-	case increments && (s.sliding || s.refunds || s.cfg.Cost != nil):
-		return invalid("Counter", "an IncrementFunc", "implement storage.Counter to use SlidingWindow, Cost, SkipFailedRequests or SkipSuccessfulRequests")
+	case o.Max < 0:
+		return Invalid("Max", fmt.Sprint(o.Max), "give the number of requests in a window, or 0 for the default of 5")
+	case o.MaxKeys < 0:
+		return Invalid("MaxKeys", fmt.Sprint(o.MaxKeys), "give a positive bound, or 0 for the default")
+	case o.RetryAfter != 0 && o.RetryAfter < time.Millisecond:
+		return Invalid("RetryAfter", o.RetryAfter.String(), "give a duration such as 30*time.Second, or 0 for the true wait")
+	case o.StorageTimeout != 0 && o.StorageTimeout < time.Millisecond:
+		return Invalid("StorageTimeout", o.StorageTimeout.String(), "give a duration such as 100*time.Millisecond, or 0 for the default")
+	case o.OnStorageError > core.FailClosed:
+		return Invalid("OnStorageError", fmt.Sprint(o.OnStorageError), "use FailLocal, FailOpen or FailClosed")
+	case !keyPrefix.MatchString(strings.TrimSpace(o.KeyPrefix)):
+		return Invalid("KeyPrefix", fmt.Sprintf("%q", o.KeyPrefix), `give at most 28 letters, digits or any of _ - : . /, such as "shop:"`)
+	case o.Headers > core.NoHeaders:
+		return Invalid("Headers", fmt.Sprint(o.Headers), "use NoHeaders alone, or any of RateLimitHeaders, XRateLimitHeaders and IETFHeaders")
+	case o.Storage != nil && o.Counter != nil:
+		return Invalid("Counter", "set together with Storage", "keep one of them")
+	case holdsNil(reflect.ValueOf(o.Storage)):
+		return Invalid("Storage", fmt.Sprintf("a nil %T", o.Storage), "open the store first, or leave the field out")
+	case holdsNil(reflect.ValueOf(o.Counter)):
+		return Invalid("Counter", fmt.Sprintf("a nil %T", o.Counter), "make the Counter first, or leave the field out")
 	}
 	return nil
 }
@@ -102,38 +112,89 @@ func holdsNil(v reflect.Value) bool {
 	return (v.Kind() == reflect.Pointer || v.Kind() == reflect.Func) && v.IsNil()
 }
 
-// resolveLimit settles Max and Expiration.
-func (s *settings) resolveLimit() (err error) {
+func (f *Callbacks[C]) check(o *Options) error {
+	_, increments := o.Counter.(storage.IncrementFunc)
 	switch {
-	case s.cfg.Window != "" && s.cfg.Expiration != 0:
-		return invalid("Window", fmt.Sprintf("%q while Expiration is %v", s.cfg.Window, s.cfg.Expiration), "keep one of them")
-	case s.cfg.Window != "":
-		if s.cfg.Expiration, err = parseWindow(s.cfg.Window); err != nil {
-			return invalid("Window", fmt.Sprintf("%q", s.cfg.Window), err.Error())
-		}
-	case s.cfg.Expiration == 0:
-		s.cfg.Expiration = time.Minute
-	case !validWindow(s.cfg.Expiration):
-		return invalid("Expiration", s.cfg.Expiration.String(), "give a duration from a millisecond to 100 years, such as 60*time.Second")
+	case f.Key != nil && f.KeyGenerator != nil:
+		return Invalid("KeyGenerator", "set together with Key", "keep one of them")
+	case f.LimitReached != nil && o.ReturnError:
+		return Invalid("ReturnError", "set together with LimitReached", "keep one of them")
+	case f.Failed != nil && !o.refunds():
+		return Invalid("Failed", "set, but nothing asks it", "set SkipSuccessfulRequests or SkipFailedRequests too")
+	case increments && (o.Sliding || o.refunds() || f.Cost != nil):
+		return Invalid("Counter", "an IncrementFunc", "implement storage.Counter to use SlidingWindow, Cost, SkipFailedRequests or SkipSuccessfulRequests")
 	}
-
-	name := strings.TrimSpace(s.cfg.LimitEnv)
-	if strings.Contains(name, "=") {
-		return invalid("LimitEnv", fmt.Sprintf("%q", s.cfg.LimitEnv), "give the variable's name alone")
-	}
-	switch value := strings.TrimSpace(os.Getenv(name)); {
-	case strings.EqualFold(value, "off"):
-		s.off = true
-	case value != "":
-		limit, err := parseLimit(value)
-		if err != nil {
-			return invalid("LimitEnv", fmt.Sprintf("%s, whose value is %q", name, value), err.Error())
-		}
-		s.cfg.Max, s.cfg.Expiration = limit.Max, limit.Window
-	case name != "" && s.cfg.Max == 0 && s.cfg.LimitFunc == nil:
-		warn("%s is not set, so this limit is off; set it to a limit such as 60/10s, or to off", name)
-		s.off = true
-	}
-	s.cfg.Max = cmp.Or(s.cfg.Max, 5)
 	return nil
+}
+
+// plan settles the limit.
+func (o *Options) plan(hasCallback bool, log *report.Log) (*limits.Plan, error) {
+	window, err := o.window(log)
+	if err != nil {
+		return nil, err
+	}
+	plan := &limits.Plan{Default: core.Limit{Max: cmp.Or(o.Max, limits.DefaultMax), Window: window}, Sliding: o.Sliding, OneCounter: o.OneCounter, Log: log}
+
+	name := strings.TrimSpace(o.LimitEnv)
+	if strings.Contains(name, "=") {
+		return nil, Invalid("LimitEnv", fmt.Sprintf("%q", o.LimitEnv), "give the variable's name alone")
+	}
+	value := os.Getenv(name)
+	switch clean := limits.Clean(value); {
+	case strings.EqualFold(clean, "off"):
+		plan.Off = true
+	case clean != "":
+		plan.Overrides = hasCallback
+		plan.Default, err = limits.ParseLimit(value)
+		if err != nil {
+			return nil, Invalid("LimitEnv", fmt.Sprintf("%s, whose value is %q", name, strings.TrimSpace(value)), err.Error())
+		}
+	case o.Max == 0 && hasCallback:
+		plan.NoDefault = true
+	case o.Max == 0 && name != "":
+		log.Warn("%s is not set, so this limit is off. Set it to a limit such as 60/10s, or to off", name)
+		plan.Off = true
+	}
+	return plan, nil
+}
+
+func (o *Options) window(log *report.Log) (time.Duration, error) {
+	switch {
+	case o.Window != "" && o.Expiration != 0:
+		return 0, Invalid("Window", fmt.Sprintf("%q while Expiration is %v", o.Window, o.Expiration), "keep one of them")
+	case o.Window == "" && o.Expiration == 0:
+		return time.Minute, nil
+	case o.Window == "" && !limits.ValidWindow(o.Expiration):
+		return 0, Invalid("Expiration", o.Expiration.String(), "give a duration from a millisecond to 100 years, such as 60*time.Second")
+	case o.Window == "":
+		return o.Expiration, nil
+	}
+	window, err := limits.ParseWindow(o.Window)
+	if err != nil {
+		return 0, Invalid("Window", fmt.Sprintf("%q", o.Window), err.Error())
+	}
+	if limits.LooksLikeSeconds(o.Window) {
+		log.Warn(`Config.Window is %q, which is %v: a bare number is milliseconds. If you mean seconds, write "%ss"`, o.Window, window, limits.Clean(o.Window))
+	}
+	return window, nil
+}
+
+// ParseWindow is the front ends' function of that name.
+func ParseWindow(text string) (time.Duration, error) {
+	window, err := limits.ParseWindow(text)
+	if err != nil {
+		return 0, fmt.Errorf("limiter: window %q: %w", text, err)
+	}
+	return window, nil
+}
+
+// Only returns the one Config that New was given, or the zero one.
+func Only[Config any](configs []Config) (config Config) {
+	if len(configs) > 1 {
+		panic(errors.New("limiter: New takes one Config; call it once for each limit"))
+	}
+	if len(configs) == 1 {
+		return configs[0]
+	}
+	return config
 }

@@ -1,31 +1,49 @@
-package limiter
+package engine
 
 import (
-	"errors"
+	"github.com/valyala/fasthttp"
 
-	"github.com/gofiber/fiber/v2"
+	"github.com/limiter/limiter/internal/answer"
 )
 
-// nextThenRefund runs the handler, and gives the hit back if its outcome is
-// one to skip. Counting first is what holds concurrent requests to the limit.
-func (l *Limiter) nextThenRefund(c *fiber.Ctx, x *exchange, d *decision) error {
-	failed := true // stays so if the handler panics
+// Follow runs the handler, and gives the hit back if its outcome is one to skip.
+// Counting first is what holds concurrent requests to the limit.
+func (l *Limiter[C]) Follow(c C, v Visit, d *answer.Decision) error {
+	if d == nil {
+		return l.passPreflight(c, v)
+	}
+	ctx := v.record.Ctx
+	preflight := v.mount.beforeCORS != nil && l.isPreflight(c, v)
+	refund := l.skipFailed // stays so if the handler panics
 	defer func() {
-		if failed && l.cfg.SkipFailedRequests || !failed && l.cfg.SkipSuccessfulRequests {
-			l.counter.Refund(&d.Decision)
-			x.written = false
+		if !refund {
+			return
+		}
+		shows := !l.fiber.Abandoned(c)
+		l.counter.Refund(&d.Decision, shows)
+		if shows {
+			v.record.Shown = false
 		}
 	}()
-	err := c.Next()
-	failed = l.cfg.Failed(c, err)
+	err := l.fiber.Next(c)
+	switch {
+	case preflight && !l.fiber.Abandoned(c) && answeredByCORS(ctx):
+		refund = true
+	case !l.failed(c, ctx, err):
+		refund = l.skipSuccessful
+	}
 	return err
 }
 
-// failedByStatus goes by the status that Fiber's error handler will set.
-func failedByStatus(c *fiber.Ctx, err error) bool {
-	if err == nil {
-		return c.Response().StatusCode() >= fiber.StatusBadRequest
+func (l *Limiter[C]) failed(c C, ctx *fasthttp.RequestCtx, err error) bool {
+	switch {
+	case l.fiber.Abandoned(c): // the handler still has c, so Config.Failed cannot
+		timeout := ctx.LastTimeoutErrorResponse()
+		return timeout == nil || timeout.StatusCode() >= fasthttp.StatusBadRequest
+	case l.call.Failed != nil:
+		return l.call.Failed(c, err)
+	case err != nil:
+		return l.fiber.StatusOf(err) >= fasthttp.StatusBadRequest
 	}
-	var known *fiber.Error
-	return !errors.As(err, &known) || known.Code >= fiber.StatusBadRequest
+	return ctx.Response.StatusCode() >= fasthttp.StatusBadRequest
 }

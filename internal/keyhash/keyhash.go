@@ -10,6 +10,15 @@ import (
 	"hash/maphash"
 )
 
+// Key is the bytes of a key. Only this module can read or make one.
+type Key struct{ bytes string }
+
+// NewKey returns the Key of some bytes.
+func NewKey(bytes string) Key { return Key{bytes} }
+
+// Bytes returns what the Key was made of.
+func (k Key) Bytes() string { return k.bytes }
+
 // Hash is a key's hash. The private table's has only a first half.
 type Hash struct{ hi, lo uint64 }
 
@@ -21,27 +30,42 @@ func (h Hash) Bits() uint64 { return h.hi }
 
 // String returns the hash in hexadecimal, or "" for a request without a key.
 func (h Hash) String() string {
+	digits := h.Stored("")[len(Prefix):]
 	switch {
 	case h == Hash{}:
 		return ""
 	case h.lo == 0:
-		return h.Stored("")[len(Prefix):][:16]
+		return digits[:16]
 	}
-	return h.Stored("")[len(Prefix):]
+	return digits
 }
 
 // Prefix starts every stored key, and names the format's version.
 const Prefix = "rl1_"
 
-// Stored returns the key in a store.
+// Stored returns the key in a store, after the app's own prefix.
 func (h Hash) Stored(prefix string) string {
 	var sum [16]byte
 	binary.BigEndian.PutUint64(sum[:], h.hi)
 	binary.BigEndian.PutUint64(sum[8:], h.lo)
-	var key [len(Prefix) + 32]byte
-	hex.Encode(key[copy(key[:], Prefix):], sum[:])
-	return prefix + string(key[:])
+	var key [64]byte
+	return string(hex.AppendEncode(append(append(key[:0], prefix...), Prefix...), sum[:]))
 }
+
+// PrefixOf returns what comes before the hash in a stored key.
+func PrefixOf(stored string) string { return stored[:max(len(stored)-32, 0)] }
+
+// Counter tells one limit's counts from those of the same limiter's other limits.
+type Counter struct {
+	length int64
+	name   string
+}
+
+// OfLength returns the Counter of a window of so many milliseconds.
+func OfLength(window int64) Counter { return Counter{length: window} }
+
+// Named returns a Counter that is known by a name, and not by a length.
+func Named(name string) Counter { return Counter{name: name} }
 
 // Hasher hashes a key together with its limiter's identity.
 type Hasher struct {
@@ -61,20 +85,25 @@ func NewHasher(identity string, sliding bool, secret string) Hasher {
 }
 
 // Private is the fast hash, for a table that nobody else sees.
-func (h *Hasher) Private(key []byte, window int64) uint64 {
-	return maphash.Bytes(h.seed, key) ^ uint64(window)*0x9e3779b97f4a7c15
+func (h *Hasher) Private(key []byte, counter Counter) uint64 {
+	hash := maphash.Bytes(h.seed, key) ^ uint64(counter.length)*0x9e3779b97f4a7c15
+	if counter.name != "" {
+		hash += maphash.String(h.seed, counter.name)
+	}
+	return hash
 }
 
-// Shared is the first half of SHA-256(id, window, key). The id is as secret as
+// Shared is the first half of SHA-256(id, counter, key). The id is as secret as
 // Config.Secret, and the cut rules out length extension. With six bytes for the
-// window an address fits one block.
-func (h *Hasher) Shared(key []byte, window int64, scratch *[]byte) Hash {
+// length an address fits one block. A name follows a length of 0, which no window has.
+func (h *Hasher) Shared(key []byte, counter Counter, scratch *[]byte) Hash {
 	var length [8]byte
-	binary.BigEndian.PutUint64(length[:], uint64(window))
-	*scratch = append(append(append((*scratch)[:0], h.id[:]...), length[2:]...), key...)
+	binary.BigEndian.PutUint64(length[:], uint64(counter.length))
+	b := append(append((*scratch)[:0], h.id[:]...), length[2:]...)
+	if counter.length == 0 {
+		b = append(binary.AppendUvarint(b, uint64(len(counter.name))), counter.name...)
+	}
+	*scratch = append(b, key...)
 	sum := sha256.Sum256(*scratch)
 	return Hash{binary.BigEndian.Uint64(sum[:]), binary.BigEndian.Uint64(sum[8:])}
 }
-
-// PrefixOf returns what comes before the hash in a stored key.
-func PrefixOf(stored string) string { return stored[:max(len(stored)-32, 0)] }

@@ -1,142 +1,183 @@
-package limiter
+package keys
 
 import (
 	"fmt"
+	"net/netip"
+	"reflect"
 	"slices"
 	"strings"
-	"sync"
 
-	"github.com/gofiber/fiber/v2"
-	"github.com/gofiber/fiber/v2/utils"
+	"github.com/valyala/fasthttp"
+
+	"github.com/limiter/limiter/internal/clientaddr"
+	"github.com/limiter/limiter/internal/report"
+	"github.com/limiter/limiter/internal/request"
+	"github.com/limiter/limiter/internal/text"
+	"github.com/limiter/limiter/internal/web"
 )
 
-// KeyFunc says what a request is counted by. It appends the key to buf, and
-// reports whether the request has one: a request without a key passes.
-//
-// To count by something of your own use [ByFunc], which keeps its keys apart
-// from those of other kinds.
-type KeyFunc func(c *fiber.Ctx, buf []byte) (key []byte, ok bool)
+// Func appends a request's key to buf, and reports whether it has one.
+type Func[C any] = func(c C, buf []byte) (key []byte, ok bool)
+
+// By makes the key functions of one Fiber. Its front end documents them.
+type By[C any] struct{ *web.Fiber[C] }
 
 func misuse(format string, args ...any) { panic(fmt.Errorf("limiter: "+format, args...)) }
 
-func defaultKey(c *fiber.Ctx, buf []byte) ([]byte, bool) {
-	if key, ok := appendAddress(buf, ClientIP(c), defaultV6Bits); ok {
-		return key, true
+// Client returns the address that a request counts by.
+func (by By[C]) Client(c C) netip.Addr {
+	ctx := by.Request(c)
+	if r := request.Of(ctx); r.Serving() {
+		return r.Client().Addr
 	}
-	return append(append(buf, kindAgent), c.Request().Header.UserAgent()...), true
+	return by.App(c).ClientOf(ctx, clientaddr.Peer(ctx)).Addr
 }
 
-// fallbackKey counts a request whose own key cannot be trusted or found. With
-// no address all such requests share a count: a client can vary anything else.
-func fallbackKey(c *fiber.Ctx, buf []byte) ([]byte, bool) {
-	if key, ok := appendAddress(buf, ClientIP(c), defaultV6Bits); ok {
+func (by By[C]) app(c C) *web.App {
+	if r := request.Of(by.Request(c)); r.Serving() {
+		return r.App
+	}
+	return by.App(c)
+}
+
+// AppendDefault appends the key of a limiter that has no key function.
+func AppendDefault(buf []byte, r *request.Record) []byte {
+	if key, ok := appendAddress(buf, r.Client().Addr, defaultV6Bits); ok {
+		return key
+	}
+	return append(append(buf, kindAgent), r.Ctx.Request.Header.UserAgent()...)
+}
+
+// fallback counts a request whose own key cannot be trusted or found. With no
+// address all such requests share a count: a client can vary anything else.
+func (by By[C]) fallback(c C, buf []byte) ([]byte, bool) {
+	if key, ok := appendAddress(buf, by.Client(c), defaultV6Bits); ok {
 		return key, true
 	}
 	return append(buf, kindAgent), true
 }
 
-// ByIP counts by [ClientIP]. IPv6 clients count by their /64, or by the prefix
-// length given.
-func ByIP(ipv6Bits ...int) KeyFunc {
+// IP is ByIP.
+func (by By[C]) IP(ipv6Bits []int) Func[C] {
 	bits := v6Bits(ipv6Bits)
-	return func(c *fiber.Ctx, buf []byte) ([]byte, bool) { return appendAddress(buf, ClientIP(c), bits) }
+	return func(c C, buf []byte) ([]byte, bool) { return appendAddress(buf, by.Client(c), bits) }
 }
 
-// ByUser counts by the ID in c.Locals(local): any string or number type, bytes,
-// or a fmt.Stringer. A value of another type counts by address, and is logged once.
-func ByUser(local any) KeyFunc {
-	read := localReader{local: local}
-	return func(c *fiber.Ctx, buf []byte) ([]byte, bool) {
-		key, usable := read.appendID(c, append(buf, kindUser))
+// User is ByUser.
+func (by By[C]) User(local any) Func[C] {
+	read := localReader{local: local, log: by.Log}
+	return func(c C, buf []byte) ([]byte, bool) {
+		key, usable := read.appendID(by.Request(c), append(buf, kindUser))
 		if !usable {
-			return fallbackKey(c, buf)
+			return by.fallback(c, buf)
 		}
 		return key, len(key) > len(buf)+1
 	}
 }
 
-// ByOrganizationIP counts by the organization's ID in c.Locals(local) together
-// with the address, and by the address alone where there is no organization.
-func ByOrganizationIP(local any) KeyFunc {
-	read := localReader{local: local}
-	return func(c *fiber.Ctx, buf []byte) ([]byte, bool) {
-		key, _ := read.appendID(c, append(buf, kindOrganization))
-		return endOrganization(key, len(buf), ClientIP(c))
+// Identity counts by the user that idOf names, under the same key as User.
+func (by By[C]) Identity(idOf func(C) string) Func[C] {
+	return func(c C, buf []byte) ([]byte, bool) {
+		id := idOf(c)
+		return append(append(buf, kindUser), id...), id != ""
 	}
 }
 
-// ByHeader counts by the value of a request header, as c.Get reads it.
-func ByHeader(name string) KeyFunc {
-	given := name
-	if name = strings.TrimSpace(name); name == "" || strings.ContainsAny(name, ": ") {
+// OrganizationIP is ByOrganizationIP.
+func (by By[C]) OrganizationIP(local any) Func[C] {
+	read := localReader{local: local, log: by.Log}
+	return func(c C, buf []byte) ([]byte, bool) {
+		key, _ := read.appendID(by.Request(c), append(buf, kindOrganization))
+		return endOrganization(key, len(buf), by.Client(c))
+	}
+}
+
+// Header is ByHeader.
+func (by By[C]) Header(given string) Func[C] {
+	name := strings.TrimSpace(given)
+	if name == "" || strings.ContainsAny(name, ": ") {
 		misuse(`ByHeader(%q): give a header's name, such as "X-API-Key"`, given)
 	}
-	start := namedKind(kindHeader, name)
-	return func(c *fiber.Ctx, buf []byte) ([]byte, bool) {
-		header := &c.Request().Header
+	start, appendValue := namedKind(kindHeader, name), HeaderSpelling(name)
+	return func(c C, buf []byte) ([]byte, bool) {
+		header := &by.Request(c).Request.Header
 		value := header.Peek(name)
-		if value == nil && appOf(c).keepsHeaderCase {
-			header.VisitAll(func(k, v []byte) {
-				if value == nil && utils.EqualFold(utils.UnsafeString(k), name) {
-					value = v
-				}
-			})
+		if value == nil && by.app(c).KeepsHeaderCase {
+			value = peekAnyCase(header, name)
 		}
-		return append(append(buf, start...), value...), len(value) > 0
+		return appendValue(append(buf, start...), text.String(value)), len(value) > 0
 	}
 }
 
-// ByParam counts by a route parameter, decoded. On a route that lacks the
-// parameter it counts by address, and logs that once.
-func ByParam(name string) KeyFunc {
-	if name = paramName(name); name == "" {
+func peekAnyCase(header *fasthttp.RequestHeader, name string) (value []byte) {
+	header.VisitAll(func(k, v []byte) {
+		if value == nil && strings.EqualFold(text.String(k), name) {
+			value = v
+		}
+	})
+	return value
+}
+
+// Parameter is ByParam.
+func (by By[C]) Parameter(given string) Func[C] {
+	name := paramName(given)
+	if name == "" {
 		misuse(`ByParam(""): give a route parameter's name, such as "id"`)
 	}
 	start := namedKind(kindParam, name)
-	var warning sync.Once
-	return func(c *fiber.Ctx, buf []byte) ([]byte, bool) {
-		route := c.Route()
-		i := slices.Index(route.Params, name)
+	var missing report.Once
+	return func(c C, buf []byte) ([]byte, bool) {
+		path, names := by.Params(c)
+		i := slices.Index(names, name)
 		if i < 0 {
-			i = slices.IndexFunc(route.Params, func(p string) bool { return utils.EqualFold(p, name) })
+			i = slices.IndexFunc(names, func(p string) bool { return strings.EqualFold(p, name) })
 		}
 		if i < 0 {
-			warning.Do(func() {
-				warn("ByParam(%q) is mounted at %q, which has no such parameter, and counts by address; mount it on a path that has one", name, route.Path)
-			})
-			return fallbackKey(c, buf)
+			if !missing.Done() {
+				missing.Warn(by.Log, "ByParam(%q) is mounted at %q, which has no such parameter, so it counts by address. Mount it on a path that has one", name, path)
+			}
+			return by.fallback(c, buf)
 		}
-		value := c.Params(route.Params[i])
-		if buf = append(buf, start...); appOf(c).unescapesPath {
-			return append(buf, value...), value != ""
-		}
-		return appendDecoded(buf, value), value != ""
+		value := by.Param(c, names[i])
+		return AppendParam(append(buf, start...), value, by.app(c).UnescapesPath), value != ""
 	}
 }
 
 func paramName(name string) string {
-	if name = strings.TrimPrefix(strings.TrimSpace(name), ":"); name == "*" || name == "+" {
+	name = strings.TrimPrefix(strings.TrimSpace(name), ":")
+	if name == "*" || name == "+" {
 		return name + "1" // as the router names them
 	}
 	return name
 }
 
-// ByFunc counts by what keyOf returns, when that also returns true.
-func ByFunc(keyOf func(*fiber.Ctx) (string, bool)) KeyFunc {
-	if keyOf == nil {
-		misuse("ByFunc(nil): give a function")
-	}
-	return func(c *fiber.Ctx, buf []byte) ([]byte, bool) {
+// Func is ByFunc.
+func (by By[C]) Func(keyOf func(C) (string, bool)) Func[C] {
+	Require("ByFunc", keyOf != nil)
+	return func(c C, buf []byte) ([]byte, bool) {
 		value, ok := keyOf(c)
-		return append(append(buf, kindCustom), value...), ok
+		return append(StartCustom(buf), value...), ok
 	}
 }
 
-// FirstOf counts by the first of keys that the request has.
-func FirstOf(keys ...KeyFunc) KeyFunc {
-	keys = checkedKeys("FirstOf", keys)
-	return func(c *fiber.Ctx, buf []byte) ([]byte, bool) {
-		for _, keyOf := range keys {
+// Require panics if the function called name was given nil.
+func Require(name string, given bool) {
+	if !given {
+		misuse("%s(nil): give a function", name)
+	}
+}
+
+// StartCustom begins a key of the app's own.
+func StartCustom(buf []byte) []byte { return append(buf, kindCustom) }
+
+// IsEmptyCustom reports whether key is that of a KeyGenerator that returned "".
+func IsEmptyCustom(key []byte) bool { return len(key) == 1 && key[0] == kindCustom }
+
+// FirstOf counts by the first of funcs that the request has a key for.
+func FirstOf[C any, F ~func(C, []byte) ([]byte, bool)](funcs []F) Func[C] {
+	funcs = checked("FirstOf", funcs)
+	return func(c C, buf []byte) ([]byte, bool) {
+		for _, keyOf := range funcs {
 			if key, ok := keyOf(c, buf); ok {
 				return key, true
 			}
@@ -145,12 +186,12 @@ func FirstOf(keys ...KeyFunc) KeyFunc {
 	}
 }
 
-// Join counts by all of keys together. A request that lacks one passes.
-func Join(keys ...KeyFunc) KeyFunc {
-	keys = checkedKeys("Join", keys)
-	return func(c *fiber.Ctx, buf []byte) ([]byte, bool) {
+// Join counts by all of funcs together.
+func Join[C any, F ~func(C, []byte) ([]byte, bool)](funcs []F) Func[C] {
+	funcs = checked("Join", funcs)
+	return func(c C, buf []byte) ([]byte, bool) {
 		buf = append(buf, kindJoin)
-		for _, keyOf := range keys {
+		for _, keyOf := range funcs {
 			key, ok := keyOf(c, buf)
 			if !ok {
 				return buf, false
@@ -161,9 +202,9 @@ func Join(keys ...KeyFunc) KeyFunc {
 	}
 }
 
-func checkedKeys(name string, keys []KeyFunc) []KeyFunc {
-	if len(keys) == 0 || slices.ContainsFunc(keys, func(k KeyFunc) bool { return k == nil }) {
+func checked[F any](name string, funcs []F) []F {
+	if len(funcs) == 0 || slices.ContainsFunc(funcs, func(f F) bool { return reflect.ValueOf(f).IsNil() }) {
 		misuse("%s was given no key function, or a nil one: give one or more, such as ByIP()", name)
 	}
-	return slices.Clone(keys)
+	return slices.Clone(funcs)
 }

@@ -1,15 +1,16 @@
-package limiter
+// Package keys says who is counted: it makes the bytes of a key, from a request
+// or from a value.
+package keys
 
 import (
 	"encoding/binary"
-	"encoding/hex"
 	"net/netip"
 	"reflect"
 	"strings"
 
-	"github.com/gofiber/fiber/v2/utils"
-
+	"github.com/limiter/limiter/core"
 	"github.com/limiter/limiter/internal/clientaddr"
+	"github.com/limiter/limiter/internal/keyhash"
 )
 
 // A key starts with its kind. Keys are hashed into stored keys, so their bytes
@@ -28,71 +29,60 @@ const (
 
 const defaultV6Bits = 64
 
-// Key names a counter outside a request. Each of its constructors reaches the
-// counter that the matching [KeyFunc] does, and gives the zero Key where that
-// function would find no key.
-type Key struct{ bytes string }
-
-func keyIf(key []byte, ok bool) Key {
+func keyIf(key []byte, ok bool) core.Key {
 	if !ok {
-		return Key{}
+		return core.Key{}
 	}
-	return Key{string(key)}
+	return core.Key(keyhash.NewKey(string(key)))
 }
 
-// ID is the types of a user's or an organization's ID. For a fmt.Stringer pass
-// its String.
-type ID interface {
-	~string | ~[]byte | ~int | ~int8 | ~int16 | ~int32 | ~int64 |
-		~uint | ~uint8 | ~uint16 | ~uint32 | ~uint64 | ~float32 | ~float64
-}
-
-// IPKey matches [ByIP] with the same prefix length, and the default key.
-func IPKey(addr netip.Addr, ipv6Bits ...int) Key {
+// IP is IPKey.
+func IP(addr netip.Addr, ipv6Bits []int) core.Key {
 	return keyIf(appendAddress(nil, addr.WithZone(""), v6Bits(ipv6Bits)))
 }
 
-// UserKey matches [ByUser].
-func UserKey[T ID](id T) Key {
+// User is UserKey.
+func User[T core.ID](id T) core.Key {
 	key, _ := appendID([]byte{kindUser}, reflect.ValueOf(id))
 	return keyIf(key, len(key) > 1)
 }
 
-// OrganizationIPKey matches [ByOrganizationIP].
-func OrganizationIPKey[T ID](organization T, addr netip.Addr) Key {
+// OrganizationIP is OrganizationIPKey.
+func OrganizationIP[T core.ID](organization T, addr netip.Addr) core.Key {
 	key, _ := appendID([]byte{kindOrganization}, reflect.ValueOf(organization))
 	return keyIf(endOrganization(key, 0, addr.WithZone("")))
 }
 
-// SessionKey matches [BySession], given the cookie's name and value.
-func SessionKey(name, value string) Key {
-	key := appendSession([]byte{kindSession}, name, value)
+// Session is SessionKey.
+func Session(name, value string) core.Key {
+	key := AppendSession([]byte{kindSession}, name, value)
 	return keyIf(key, len(key) > 1)
 }
 
-// HeaderKey matches [ByHeader].
-func HeaderKey(name, value string) Key {
-	return keyIf([]byte(namedKind(kindHeader, strings.TrimSpace(name))+value), value != "")
+// Header is HeaderKey.
+func Header(name, value string) core.Key {
+	name = strings.TrimSpace(name)
+	return keyIf(HeaderSpelling(name)([]byte(namedKind(kindHeader, name)), value), value != "")
 }
 
-// ParamKey matches [ByParam], given the decoded value.
-func ParamKey(name, value string) Key {
-	return keyIf([]byte(namedKind(kindParam, paramName(name))+value), value != "")
+// Param is ParamKey.
+func Param(name, value string) core.Key {
+	return keyIf(AppendParam([]byte(namedKind(kindParam, paramName(name))), value, true), value != "")
 }
 
-// CustomKey matches [ByFunc] and Config.KeyGenerator.
-func CustomKey(value string) Key { return Key{string(kindCustom) + value} }
+// Custom is CustomKey.
+func Custom(value string) core.Key { return core.Key(keyhash.NewKey(string(kindCustom) + value)) }
 
-// JoinKeys matches [Join].
-func JoinKeys(keys ...Key) Key {
+// Joined is JoinKeys.
+func Joined(parts []core.Key) core.Key {
 	joined := []byte{kindJoin}
-	for _, key := range keys {
-		if key == (Key{}) {
-			return key
+	for _, part := range parts {
+		if part == (core.Key{}) {
+			return part
 		}
-		joined = endPart(append(joined, key.bytes...), len(joined))
+		joined = endPart(append(joined, keyhash.Key(part).Bytes()...), len(joined))
 	}
-	return keyIf(joined, len(keys) > 0)
+	return keyIf(joined, len(parts) > 0)
 }
 
 func namedKind(kind rune, name string) string {
@@ -128,7 +118,8 @@ func v6Bits(given []int) int {
 func appendAddress(buf []byte, addr netip.Addr, v6Bits int) ([]byte, bool) {
 	if addr.Is6() {
 		network := clientaddr.Network(addr, v6Bits)
-		if addr = network.Addr(); addr.Is6() {
+		addr = network.Addr()
+		if addr.Is6() {
 			b := addr.As16()
 			return append(append(buf, kindAddress, byte(network.Bits())), b[:(network.Bits()+7)/8]...), true
 		}
@@ -138,21 +129,4 @@ func appendAddress(buf []byte, addr netip.Addr, v6Bits int) ([]byte, bool) {
 	}
 	b := addr.As4()
 	return append(buf, kindAddress, 0, b[0], b[1], b[2], b[3]), true
-}
-
-// appendDecoded undoes percent-encoding. Unlike url.PathUnescape it does not
-// allocate, and leaves a stray % as it is.
-func appendDecoded(buf []byte, s string) []byte {
-	for {
-		before, after, found := strings.Cut(s, "%")
-		if buf = append(buf, before...); !found {
-			return buf
-		}
-		var c [1]byte
-		if n, _ := hex.Decode(c[:], utils.UnsafeBytes(after[:min(len(after), 2)])); n == 1 {
-			buf, s = append(buf, c[0]), after[2:]
-		} else {
-			buf, s = append(buf, '%'), after
-		}
-	}
 }

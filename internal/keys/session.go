@@ -1,63 +1,88 @@
-package limiter
+package keys
 
 import (
 	"bytes"
 	"slices"
 	"strings"
 
-	"github.com/gofiber/fiber/v2"
-	"github.com/gofiber/fiber/v2/utils"
+	"github.com/limiter/limiter/internal/report"
+	"github.com/limiter/limiter/internal/request"
 )
 
-// BySession counts by the session cookie of any of the given names: by default
-// Better Auth's two and Fiber's "session_id". Better Auth's cookies, whose
-// names end in ".session_token", count by their token, however it is spelled.
-// A request with differing values under these names counts by address.
-//
-// An invented cookie is a new key. Use this behind a limit by address, or in
-// front of routes that answer 401.
-func BySession(names ...string) KeyFunc {
-	if names = slices.Clone(names); len(names) == 0 {
-		names = []string{"better-auth.session_token", "__Secure-better-auth.session_token", "session_id"}
-	}
-	for i, name := range names {
-		if names[i] = strings.TrimSpace(name); names[i] == "" || strings.ContainsAny(names[i], "=;, ") {
+var defaultCookies = []string{"better-auth.session_token", "__Secure-better-auth.session_token", "session_id"}
+
+// Session is BySession.
+func (by By[C]) Session(given []string) Func[C] {
+	var names []string
+	for _, name := range given {
+		clean := strings.TrimSpace(name)
+		if clean == "" || strings.ContainsAny(clean, "=;, ") {
 			misuse(`BySession(%q): give one cookie's name in each string, such as "session_id"`, name)
 		}
+		names = append(names, clean)
 	}
-	return func(c *fiber.Ctx, buf []byte) ([]byte, bool) {
+	if names == nil {
+		names = defaultCookies
+	}
+	var encrypted report.Once
+	return func(c C, buf []byte) ([]byte, bool) {
+		ctx := by.Request(c)
 		key, start, decoy := append(buf, kindSession), len(buf)+1, false
-		c.Request().Header.VisitAllCookie(func(rawName, value []byte) {
-			name := trimBlanks(utils.UnsafeString(rawName))
+		eachCookie(&ctx.Request.Header, by.app(c).KeepsHeaderCase, func(name, value string) {
+			name = trimBlanks(name)
 			if decoy || !slices.Contains(names, name) {
 				return
 			}
 			end := len(key)
-			key = appendSession(key, name, utils.UnsafeString(value))
+			key = AppendSession(key, name, value)
 			if end > start {
 				decoy = len(key) > end && !bytes.Equal(key[start:end], key[end:])
 				key = key[:end]
 			}
 		})
+		if r := request.Of(ctx); r != nil && r.CookiesEncrypted && looksEncrypted(key[start:]) {
+			encrypted.Warn(by.Log, "BySession runs before encryptcookie, which gives a session a new cookie each time it is saved, "+
+				"so it counts by address. Mount encryptcookie first")
+			return by.fallback(c, buf)
+		}
 		if decoy {
-			return fallbackKey(c, buf)
+			return by.fallback(c, buf)
 		}
 		return key, len(key) > start
 	}
 }
 
-func appendSession(buf []byte, name, value string) []byte {
-	if !strings.HasSuffix(name, ".session_token") {
-		return appendDecoded(buf, value)
-	}
-	// Better Auth strips quotes, decodes and splits at the last dot. The signature
-	// after it has several valid spellings, and holds any closing quote.
+// looksEncrypted tells encryptcookie's base64 from a cookie in its Except list.
+func looksEncrypted(value []byte) bool {
+	const shortest = 40 // a nonce and a tag
+	return len(value) >= shortest && len(value)%4 == 0 && !bytes.ContainsRune(value, '.')
+}
+
+const (
+	base64Digits    = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/"
+	signatureLength = 44
+)
+
+// AppendSession writes a cookie's value. Better Auth strips quotes, decodes and
+// splits at the last dot, and one signature has four valid spellings.
+func AppendSession(buf []byte, name, value string) []byte {
 	start := len(buf)
 	buf = appendDecoded(buf, strings.TrimPrefix(trimBlanks(value), `"`))
-	if dot := bytes.LastIndexByte(buf[start:], '.'); dot > 0 {
+	dot := bytes.LastIndexByte(buf[start:], '.')
+	signature := bytes.TrimSuffix(buf[start+dot+1:], []byte(`"`))
+	switch {
+	case strings.HasSuffix(name, ".session_token") && dot > 0:
 		return buf[:start+dot]
+	case strings.HasSuffix(name, ".session_token"):
+		return buf
+	case dot > 0 && len(signature) == signatureLength && signature[signatureLength-1] == '=':
+		last := &signature[signatureLength-2]
+		if digit := strings.IndexByte(base64Digits, *last); digit >= 0 {
+			*last = base64Digits[digit&^3] // its two low bits are spare
+		}
+		return buf[:start+dot+1+signatureLength]
 	}
-	return buf
+	return appendDecoded(buf[:start], value)
 }
 
 // trimBlanks drops what a JavaScript server trims from a cookie. It reads

@@ -46,6 +46,13 @@ type Hit struct {
 	debt   *debt // that holds its cost, if it was admitted without the store
 }
 
+// Refund returns the Hit that gives cost of h back.
+func (h *Hit) Refund(cost, now int64) Hit {
+	refund := Hit{Call: h.Call, Slot: h.Slot, debt: h.debt}
+	refund.Op.Kind, refund.Op.Cost, refund.Op.Charged, refund.Op.Now = storage.Refund, cost, h.Result.State.End, now
+	return refund
+}
+
 // Ledger is one limiter's views and debts.
 type Ledger struct {
 	store   Store

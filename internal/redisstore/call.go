@@ -56,7 +56,7 @@ func (c *call) encode() {
 		e := &c.entries[i]
 		if i == 0 || !sameOperation(e, &c.entries[i-1]) {
 			run = len(b)
-			b = append(b, 0, byte(e.Op.Kind), flag(e.Op.Sliding), flag(e.Recurs))
+			b = append(b, 0, byte(e.Op.Kind), flag(e.Op.Sliding)+2*flag(e.Op.KeepsEnd), flag(e.Recurs))
 			b = appendNumbers(b, e.Times, min(e.Op.Max, format.MaxCount), e.Op.Cost, e.Op.Window, e.Op.Now+c.skew, e.Op.Charged+c.skew)
 		}
 		b[run]++

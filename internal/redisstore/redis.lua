@@ -30,7 +30,7 @@ local run, kind, sliding, recurs, times, limit, cost, window, now, charged, life
 for i = 1, #keys do
   if run == 0 then
     run, kind, sliding, recurs, times, limit, cost, window, now, charged, at = read('<BBBBdddddd', ops, at)
-    now, life = now + shift, window * sliding
+    now, life = now + shift, window * (sliding % 2)
   end
   run = run - 1
 
@@ -52,7 +52,7 @@ for i = 1, #keys do
       else
         ends, count, previous = now + window, 0, 0
       end
-    elseif ends - now > window + MAX_LAG then
+    elseif ends - now > window + MAX_LAG and sliding < 2 then
       ends, changed = now + window, true
     end
     local amount = times * cost

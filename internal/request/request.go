@@ -1,85 +1,171 @@
-package limiter
+// Package request is the record that the limiters on one request share.
+package request
 
 import (
+	"cmp"
+	"net/netip"
 	"sync"
 
-	"github.com/gofiber/fiber/v2"
+	"github.com/valyala/fasthttp"
+
+	"github.com/limiter/limiter/internal/answer"
+	"github.com/limiter/limiter/internal/clientaddr"
+	"github.com/limiter/limiter/internal/web"
 )
 
 // maxPooledBuffer keeps one huge key from pinning its memory.
 const maxPooledBuffer = 16 << 10
 
-// exchange is what the limiters stacked on one request share. The outermost
-// writes the headers for all of them as it returns, so that they survive
-// proxy.Do and are not stored by a cache on the way.
-type exchange struct {
-	decisions []*decision // outermost first; those past len are for reuse
-	depth     int
-	written   bool
-	buf       []byte
-	numbers   [4]number // limit, remaining, reset, wait
+// Record lasts from a request's first limiter until its response is written, so
+// that an ErrorHandler can read it and a re-routed request counts once.
+//
+// The outermost limiter writes the headers for all of them as it returns, so
+// that they survive proxy.Do and are not stored by a cache on the way.
+type Record struct {
+	Ctx *fasthttp.RequestCtx
+	App *web.App
+	// Decisions are outermost first. Those past the length are for reuse.
+	Decisions []*answer.Decision
+	Writer    answer.Writer
+	// Buf is scratch space for a key or a path.
+	Buf []byte
+	// Asking lists the limiters whose callbacks are running.
+	Asking []*answer.Style
+	// Shown says that the response has the current figures.
+	Shown bool
+	// CookiesEncrypted says that Fiber's encryptcookie has yet to run.
+	CookiesEncrypted bool
+
+	depth  int  // limiters that have not returned
+	failed bool // the last pass ended in an error or a 404
+
+	clientKnown bool
+	peer        netip.Addr
+	client      web.Client
 }
 
-type exchangeKey struct{}
+type recordKey struct{}
 
-var exchanges = sync.Pool{New: func() any { return &exchange{buf: make([]byte, 0, 256)} }}
+var records = sync.Pool{New: func() any { return &Record{Buf: make([]byte, 0, 256)} }}
 
-func exchangeOf(c *fiber.Ctx) *exchange {
-	x, _ := c.Context().UserValue(exchangeKey{}).(*exchange)
-	return x
+// Of returns the request's Record, or nil.
+func Of(ctx *fasthttp.RequestCtx) *Record {
+	r, _ := ctx.UserValue(recordKey{}).(*Record)
+	return r
 }
 
-func enter(c *fiber.Ctx) *exchange {
-	x := exchangeOf(c)
-	if x == nil {
-		x = exchanges.Get().(*exchange)
-		c.Context().SetUserValue(exchangeKey{}, x)
+// Open returns the request's Record, which it makes if need be.
+func Open(ctx *fasthttp.RequestCtx, app *web.App) *Record {
+	r := Of(ctx)
+	if r == nil {
+		r = records.Get().(*Record)
+		r.Ctx = ctx
+		ctx.SetUserValue(recordKey{}, r)
 	}
-	x.depth++
-	return x
+	if r.App != app {
+		r.App, r.clientKnown = app, false
+	}
+	return r
 }
 
-func (x *exchange) leave(c *fiber.Ctx) {
-	if x.depth--; x.depth > 0 {
+// Enter is Open for a limiter that the request passes through. It must Leave.
+func Enter(ctx *fasthttp.RequestCtx, app *web.App) *Record {
+	r := Open(ctx, app)
+	if r.depth == 0 && len(r.Decisions) > 0 && !r.rerouted() {
+		r.forget()
+	}
+	r.depth++
+	return r
+}
+
+// rerouted tells a request that has come round again from a new one. A server
+// resets user values between requests, but code that calls app.Handler may not.
+func (r *Record) rerouted() bool {
+	if r.Ctx.ConnRequestNum() == 0 && (!r.failed || web.Calling()&web.Restart == 0) {
+		return false
+	}
+	r.Shown = false
+	return true
+}
+
+// Leave follows Enter. errorStatus is the status that the handler's error will get, or 0.
+func (r *Record) Leave(errorStatus int) {
+	r.depth--
+	if r.depth > 0 {
 		return
 	}
-	if !x.written {
-		x.writeHeaders(&c.Response().Header)
+	h := &r.Ctx.Response.Header
+	status := cmp.Or(errorStatus, h.StatusCode())
+	r.failed = errorStatus != 0 || status == fasthttp.StatusNotFound
+	if len(r.Decisions) == 0 {
+		r.clientKnown = false // Enter cannot tell if the next request is another
+		return
 	}
-	c.Context().SetUserValue(exchangeKey{}, nil)
-	for _, d := range x.decisions {
-		d.limiter = nil
-	}
-	x.decisions, x.written = x.decisions[:0], false
-	if cap(x.buf) <= maxPooledBuffer {
-		exchanges.Put(x)
+	// A 429 with figures of its own is an upstream's, or a handler's, and they stay.
+	if !r.Shown && (status != fasthttp.StatusTooManyRequests || r.Last().Stopped() || !answer.HasFigures(h)) {
+		r.Writer.Headers(h, r.Decisions)
 	}
 }
 
-// keyOf returns the request's key, which lasts until buf is next used.
-func (x *exchange) keyOf(c *fiber.Ctx, by KeyFunc) ([]byte, bool) {
-	key, ok := by(c, x.buf[:0])
-	if cap(key) > cap(x.buf) { // not key itself, which may be memory of the KeyFunc's
-		x.buf = make([]byte, 0, cap(key))
+// Close is called by fasthttp when the response has been written.
+func (r *Record) Close() error {
+	// A handler that resets its request closes the Record early. That one is not reused.
+	if r.depth == 0 && r.Ctx != nil {
+		r.forget()
+		r.Ctx = nil
+		if cap(r.Buf) <= maxPooledBuffer {
+			records.Put(r)
+		}
 	}
-	return key, ok
+	return nil
 }
 
-func (x *exchange) add(l *Limiter) *decision {
-	n := len(x.decisions)
-	if n == cap(x.decisions) || x.decisions[:n+1][n] == nil {
-		x.decisions = append(x.decisions, new(decision))
-	}
-	x.decisions, x.written = x.decisions[:n+1], false
-	x.decisions[n].limiter = l
-	return x.decisions[n]
+func (r *Record) forget() {
+	r.Decisions, r.Asking = r.Decisions[:0], r.Asking[:0]
+	r.Shown, r.clientKnown = false, false
 }
 
-func (x *exchange) find(l *Limiter) *decision {
-	for _, d := range x.decisions {
-		if d.limiter == l {
+// Client returns where the request comes from.
+func (r *Record) Client() web.Client {
+	peer := clientaddr.Peer(r.Ctx)
+	if r.App.Header == "" {
+		return web.Client{Addr: peer}
+	}
+	if !r.clientKnown || r.peer != peer {
+		r.client = r.App.ClientOf(r.Ctx, peer)
+		r.peer, r.clientKnown = peer, r.depth > 0
+	}
+	return r.client
+}
+
+// Add returns a new Decision, for the limiter that has style.
+func (r *Record) Add(style *answer.Style) *answer.Decision {
+	n := len(r.Decisions)
+	if n == cap(r.Decisions) || r.Decisions[:n+1][n] == nil {
+		r.Decisions = append(r.Decisions, new(answer.Decision))
+	}
+	r.Decisions = r.Decisions[:n+1]
+	r.Decisions[n].Style = style
+	return r.Decisions[n]
+}
+
+// Find returns the Decision of the limiter that has style, or nil.
+func (r *Record) Find(style *answer.Style) *answer.Decision {
+	for _, d := range r.Decisions {
+		if d.Style == style {
 			return d
 		}
 	}
 	return nil
 }
+
+// Last returns the innermost Decision, or nil. r may be nil.
+func (r *Record) Last() *answer.Decision {
+	if r == nil || len(r.Decisions) == 0 {
+		return nil
+	}
+	return r.Decisions[len(r.Decisions)-1]
+}
+
+// Serving reports whether a limiter is at work on the request. r may be nil.
+func (r *Record) Serving() bool { return r != nil && r.depth > 0 }

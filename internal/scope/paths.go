@@ -1,5 +1,4 @@
-// Package pathset matches request paths against exact and prefix patterns.
-package pathset
+package scope
 
 import (
 	"errors"
@@ -7,24 +6,24 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gofiber/fiber/v2/utils"
+	"github.com/limiter/limiter/internal/text"
 )
 
-// Mode is how a router compares paths.
-type Mode struct {
-	CaseSensitive, StrictSlash bool
+// mode is how a router compares paths.
+type mode struct {
+	caseSensitive, strictSlash bool
 }
 
-// Set is a set of paths. A lookup is a binary search.
-type Set struct {
+// pathSet is a set of paths. A lookup is a binary search.
+type pathSet struct {
 	exact    []string // sorted
 	prefixes []string // sorted, and none starts with another
 }
 
 var parameter = regexp.MustCompile(`(^|[^\\]):[^/]`)
 
-// Check says what is wrong with a pattern, and how to mend it.
-func Check(pattern string) error {
+// checkPattern says what is wrong with a pattern, and how to mend it.
+func checkPattern(pattern string) error {
 	switch p := strings.TrimSpace(pattern); {
 	case p == "*":
 		return nil
@@ -40,20 +39,20 @@ func Check(pattern string) error {
 	return nil
 }
 
-// New compiles patterns that passed Check.
-func New(patterns []string, mode Mode) Set {
-	var s Set
+// newPathSet compiles patterns that passed checkPattern.
+func newPathSet(patterns []string, m mode) pathSet {
+	var s pathSet
 	for _, p := range patterns {
 		p = strings.ReplaceAll(strings.TrimSpace(p), `\:`, ":")
-		if !mode.CaseSensitive {
-			p = utils.ToLower(p)
+		if !m.caseSensitive {
+			p = string(text.Lower([]byte(p)))
 		}
 		p, isPrefix := strings.CutSuffix(p, "*")
 		if isPrefix {
 			s.prefixes = append(s.prefixes, p)
 			p = strings.TrimSuffix(p, "/") // "/api/*" covers "/api"
 		}
-		s.exact = append(s.exact, mode.trim(p))
+		s.exact = append(s.exact, m.trim(p))
 	}
 	slices.Sort(s.exact)
 	slices.Sort(s.prefixes)
@@ -67,24 +66,24 @@ func New(patterns []string, mode Mode) Set {
 	return s
 }
 
-// Fold returns path in the form that Contains takes, using buf if it must.
-func (m Mode) Fold(path string, buf *[]byte) string {
-	if !m.CaseSensitive && strings.ContainsFunc(path, func(r rune) bool { return 'A' <= r && r <= 'Z' }) {
-		*buf = utils.ToLowerBytes(append((*buf)[:0], path...))
-		path = utils.UnsafeString(*buf)
+// fold returns path in the form that contains takes, using buf if it must.
+func (m mode) fold(path string, buf *[]byte) string {
+	if !m.caseSensitive && strings.ContainsFunc(path, func(r rune) bool { return 'A' <= r && r <= 'Z' }) {
+		*buf = text.Lower(append((*buf)[:0], path...))
+		path = text.String(*buf)
 	}
 	return m.trim(path)
 }
 
-func (m Mode) trim(path string) string {
-	if m.StrictSlash {
+func (m mode) trim(path string) string {
+	if m.strictSlash {
 		return path
 	}
 	return strings.TrimRight(path, "/")
 }
 
-// Contains reports whether a folded path is in the set.
-func (s *Set) Contains(path string) bool {
+// contains reports whether a folded path is in the set.
+func (s *pathSet) contains(path string) bool {
 	i, found := slices.BinarySearch(s.prefixes, path)
 	if found || i > 0 && strings.HasPrefix(path, s.prefixes[i-1]) {
 		return true

@@ -1,33 +1,36 @@
 // Package shm shares memory between the children of one Prefork parent. All of
-// the library's unsafe and system-specific code is here.
+// the library's system-specific code is here.
 //
 // The parent cannot pass anything down, since it does not know that it will
-// fork when limiters are made. So the children meet at an abstract Unix socket
-// named after their parent. The first to bind it makes an anonymous file and
-// hands its descriptor to the others. Neither has a name in any file system:
-// the kernel frees both with the last child, however that ends.
+// fork when limiters are made. So the children meet at abstract Unix sockets
+// named after their parent. The first makes an anonymous file, and each hands
+// its descriptor to those that come later. Nothing has a name in any file system:
+// the kernel frees it all with the last child, however that ends.
 package shm
 
 import "unsafe"
 
-// Region is shared memory that starts out as zeros and is never unmapped.
+// Region is 4 GB of shared memory that starts out as zeros. It takes address
+// space only where it is mapped, and memory only where it is used.
 type Region struct {
 	// Seed is random, and the same in all the processes.
-	Seed uint64
-	free []byte
+	Seed   uint64
+	fd     int
+	offset int64
 }
 
-// Size returns the bytes that [Carve] uses for n values: whole cache lines,
-// which keeps every part aligned.
-func Size[T any](n int) int {
+// Size returns the bytes that [Map] takes for n values: a multiple of any page size.
+func Size[T any](n int) int64 {
+	const page = 64 << 10
 	var value T
-	return (n*int(unsafe.Sizeof(value)) + 63) &^ 63
+	return (int64(n)*int64(unsafe.Sizeof(value)) + page - 1) &^ (page - 1)
 }
 
-// Carve takes the next n values from r. T must hold no pointers.
-func Carve[T any](r *Region, n int) []T {
-	size := Size[T](n)
-	part := r.free[:size]
-	r.free = r.free[size:]
-	return unsafe.Slice((*T)(unsafe.Pointer(&part[0])), n)
+// Map maps n values at offset, for good. T must hold no pointers.
+func Map[T any](r *Region, offset int64, n int) ([]T, error) {
+	mem, err := r.mmap(offset, int(Size[T](n)))
+	if err != nil {
+		return nil, err
+	}
+	return unsafe.Slice((*T)(unsafe.Pointer(&mem[0])), n), nil
 }

@@ -8,4 +8,9 @@ import "errors"
 func Join() error { return errors.New("sharing needs Linux") }
 
 // Open fails as Join does.
-func Open(string, int) (*Region, error) { return nil, Join() }
+func Open(string) (*Region, error) { return nil, Join() }
+
+func (*Region) mmap(int64, int) ([]byte, error) { return nil, Join() }
+
+// Alive cannot tell.
+func Alive(int) bool { return true }

@@ -1,6 +1,5 @@
-// Package backend opens a store from a URL, so that a deployment can swap
-// memory for Redis by configuration.
-package backend
+// Package storeurl opens a store from a URL, for either Fiber.
+package storeurl
 
 import (
 	"errors"
@@ -9,40 +8,30 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gofiber/fiber/v2"
 	"github.com/gofiber/storage/memory/v2"
 	fiberredis "github.com/gofiber/storage/redis/v3"
 	"github.com/redis/go-redis/v9"
 )
 
-// Open returns the Storage that a URL names:
-//
-//	(empty)                                          nil, for the in-process table
-//	memory://                                        gofiber's memory driver
-//	redis://user:password@host:6379/0                one Redis
-//	redis://host:7000?addr=host2:7000                a cluster, from several nodes
-//	redis://host:7000?cluster=true                   a cluster, from one
-//	redis://host:26379?master_name=m&addr=h2:26379   the master that Sentinels name
-//
-// rediss:// is the same over TLS, and go-redis's other URL options apply. Open
-// does not connect, so an app can start while Redis is down. Its errors never
-// quote the URL, which may hold a password. The caller closes the Storage.
-func Open(rawURL string) (fiber.Storage, error) {
-	if rawURL = strings.TrimSpace(rawURL); rawURL == "" {
-		return nil, nil
+// Open is backend.Open. S is fiber.Storage, which the drivers satisfy in both versions.
+func Open[S any](rawURL string) (store S, err error) {
+	rawURL = strings.TrimSpace(rawURL)
+	if rawURL == "" {
+		return store, nil
 	}
 	scheme, rest, found := strings.Cut(rawURL, "://")
-	switch scheme = strings.ToLower(scheme); {
+	scheme = strings.ToLower(scheme)
+	switch {
 	case found && scheme == "memory" && strings.Trim(rest, "/") == "":
-		return memory.New(), nil
+		return any(memory.New()).(S), nil
 	case !found || scheme != "redis" && scheme != "rediss":
-		return nil, errors.New("backend: the URL must be empty or memory://, or start with redis:// or rediss://")
+		return store, errors.New("backend: the URL must be empty or memory://, or start with redis:// or rediss://")
 	}
 	client, err := connect(rawURL)
 	if err != nil {
-		return nil, fmt.Errorf("backend: bad Redis URL: %w", err)
+		return store, fmt.Errorf("backend: bad Redis URL: %w", err)
 	}
-	return fiberredis.NewFromConnection(client), nil
+	return any(fiberredis.NewFromConnection(client)).(S), nil
 }
 
 var errSyntax = errors.New("write redis://user:password@host:port/db, and percent-encode any / ? # or % in the password")

@@ -3,7 +3,6 @@ package table
 import (
 	"math"
 	"math/bits"
-	"slices"
 
 	"github.com/limiter/limiter/storage"
 )
@@ -22,12 +21,20 @@ const (
 )
 
 type slot struct {
-	tag                      uint64 // the key's hash, and flags
-	expires, count, previous int64
+	tag uint64 // the key's hash, and flags
+	// ends has the State's End above retentionBits, which hold the base 2 logarithm
+	// of how much longer the State matters, rounded up.
+	ends            int64
+	count, previous int64
 }
 
-// shard is a hash table with linear probing, at most three quarters full. Its
-// methods are told if it is fixed: if slots cannot move or outgrow its capacity.
+const retentionBits = 6
+
+func (s *slot) expires() int64 {
+	return s.ends>>retentionBits + 1<<(s.ends&(1<<retentionBits-1)) - 1
+}
+
+// shard is a hash table with linear probing, at most three quarters full.
 type shard struct {
 	shardHead
 	slots []slot
@@ -52,7 +59,7 @@ func (sh *shard) after(i int) int {
 }
 
 // load returns the index and State of a key, or -1.
-func (sh *shard) load(hash uint64, op *storage.Op) (int, storage.State) {
+func (sh *shard) load(hash uint64) (int, storage.State) {
 	if sh.used == 0 {
 		return -1, storage.State{}
 	}
@@ -61,21 +68,22 @@ func (sh *shard) load(hash uint64, op *storage.Op) (int, storage.State) {
 		case s.tag == 0:
 			return -1, storage.State{}
 		case s.tag|flags == hash|flags:
-			return i, storage.State{End: s.expires - op.Retention(), Count: s.count, Previous: s.previous}
+			return i, storage.State{End: s.ends >> retentionBits, Count: s.count, Previous: s.previous}
 		}
 	}
 }
 
 func (sh *shard) save(i int, state storage.State, op *storage.Op, refused bool) {
 	s := &sh.slots[i]
-	if s.expires <= op.Now {
+	if s.expires() <= op.Now {
 		s.tag &^= wasRefused
 	}
 	if refused {
 		s.tag |= wasRefused
 	}
-	s.expires, s.count, s.previous = state.End+op.Retention(), state.Count, state.Previous
-	sh.earliest, sh.latest = min(sh.earliest, s.expires), max(sh.latest, s.expires)
+	s.ends = state.End<<retentionBits | int64(bits.Len64(uint64(op.Retention())))
+	s.count, s.previous = state.Count, state.Previous
+	sh.earliest, sh.latest = min(sh.earliest, s.expires()), max(sh.latest, s.expires())
 }
 
 func (sh *shard) add(s slot) int {
@@ -100,28 +108,23 @@ func (sh *shard) remove(gap int) {
 	sh.used--
 }
 
-// reserve makes room for one more entry, if it can.
-func (sh *shard) reserve(fixed bool) bool {
-	if sh.used*4 >= len(sh.slots)*3 && (!fixed || len(sh.slots) < cap(sh.slots)) {
-		sh.resize(len(sh.slots)*4/3, fixed)
-	}
-	return sh.used*4 < len(sh.slots)*3
-}
+func (sh *shard) crowded() bool { return sh.used*4 >= len(sh.slots)*3 }
 
-func (sh *shard) resize(n int, fixed bool) {
-	n = max(n, minSlots)
-	old := sh.slots
-	if fixed {
-		old = slices.Clone(old)
-		sh.slots = sh.slots[:min(n, cap(sh.slots))]
-		clear(sh.slots)
-	} else {
-		sh.slots = make([]slot, n)
-	}
-	sh.used, sh.hand = 0, 0
+// moveTo makes empty the shard's slots, and fills it from old. An entry that is
+// there twice, because a process died while moving it, is kept once.
+func (sh *shard) moveTo(empty, old []slot) {
+	sh.slots, sh.used, sh.hand = empty, 0, 0
 	for _, s := range old {
-		if s.tag != 0 {
-			sh.add(s)
+		if s.tag == 0 || sh.used == len(empty)-1 {
+			continue
+		}
+		i := sh.home(s.tag)
+		for empty[i].tag != 0 && empty[i].tag|flags != s.tag|flags {
+			i = sh.after(i)
+		}
+		if empty[i].tag == 0 {
+			empty[i] = s
+			sh.used++
 		}
 	}
 }
@@ -135,14 +138,15 @@ func (sh *shard) evict(now int64) {
 		if s.tag == 0 {
 			continue
 		}
-		if s.expires <= now {
+		if s.expires() <= now {
 			worst = sh.hand
 			break
 		}
 		if worst < 0 || s.worthLess(&sh.slots[worst]) {
 			worst = sh.hand
 		}
-		if seen++; s.tag&wasRefused == 0 {
+		seen++
+		if s.tag&wasRefused == 0 {
 			unrefused++
 		}
 	}
@@ -156,33 +160,27 @@ func (s *slot) worthLess(other *slot) bool {
 	if a, b := s.count+s.previous, other.count+other.previous; a != b {
 		return a < b
 	}
-	return s.expires < other.expires
+	return s.expires() < other.expires()
 }
 
 // sweep removes expired entries, and returns how many slots it had to scan.
-func (sh *shard) sweep(now int64, fixed bool) (scanned int) {
+func (sh *shard) sweep(now int64) (scanned int) {
 	if sh.latest <= now {
-		sh.shardHead, sh.slots = shardHead{}, sh.slots[:0]
-		if !fixed {
-			sh.slots = nil
-		}
+		*sh = shard{}
 		return 0
 	}
 	if sh.earliest > now {
 		return 0
 	}
-	scanned, sh.earliest = len(sh.slots), math.MaxInt64
+	sh.earliest = math.MaxInt64
 	for i := range sh.slots {
 		s := &sh.slots[i]
-		for s.tag != 0 && s.expires <= now {
+		for s.tag != 0 && s.expires() <= now {
 			sh.remove(i)
 		}
 		if s.tag != 0 {
-			sh.earliest = min(sh.earliest, s.expires)
+			sh.earliest = min(sh.earliest, s.expires())
 		}
 	}
-	if len(sh.slots) > 4*max(sh.used, minSlots) {
-		sh.resize(2*sh.used, fixed)
-	}
-	return scanned
+	return len(sh.slots)
 }

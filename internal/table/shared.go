@@ -3,31 +3,47 @@ package table
 import (
 	"errors"
 	"fmt"
-	"math/bits"
+	"os"
 	"runtime"
+	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/limiter/limiter/internal/shm"
 )
 
-// maxSharedKeys keeps a table within one shared region.
-const maxSharedKeys = 1 << 25
+const (
+	// maxSharedKeys keeps a table within one shared region.
+	maxSharedKeys = 1 << 25
+	// tierGrowth is how many times larger each tier is than the one before.
+	tierGrowth = 16
+	pidBits    = 32
+)
 
 var errStalled = errors.New("another Prefork child has stalled while updating the shared table")
 
 // sharing puts a Table's shards in memory that other processes map too.
 type sharing struct {
-	heads   []sharedHead
+	heads []sharedHead
+	// A shard lies in the smallest tier that it fits. A tier is mapped when it is
+	// first needed, so that a table with few keys takes little address space.
+	tiers   []tier
 	seed    uint64
+	pid     uint64
 	timeout time.Duration
 	changed func(error)
-	// stalledAt is, for each shard, the turn that outlasted the timeout, or 0.
+	// stalledAt is, for each shard, the lock word that outlasted the timeout, or 0.
 	stalledAt []atomic.Uint64
 }
 
+type tier struct {
+	perShard int
+	slots    func() ([]slot, error)
+}
+
 type sharedHead struct {
-	turn atomic.Uint64 // odd while the shard is locked
+	// lock has a count of turns above the holder's process ID, which is 0 if it is free.
+	lock atomic.Uint64
 	size int
 	shardHead
 	_ [16]byte
@@ -43,69 +59,122 @@ func NewSharedTable(name string, maxKeys int, timeout time.Duration, changed fun
 	maxKeys = min(maxKeys, maxSharedKeys)
 	t := NewTable(maxKeys)
 	n := len(t.shards)
-	perShard := 2*maxKeys/n + minSlots
-	region, err := shm.Open(fmt.Sprint(maxKeys, " ", name), shm.Size[totals](1)+shm.Size[sharedHead](n)+n*shm.Size[slot](perShard))
+	region, err := shm.Open(fmt.Sprint(maxKeys, " ", name))
 	if err != nil {
 		return nil, err
 	}
-	t.totals = &shm.Carve[totals](region, 1)[0]
-	t.shared = &sharing{
-		heads: shm.Carve[sharedHead](region, n), seed: region.Seed,
-		timeout: timeout, changed: changed, stalledAt: make([]atomic.Uint64, n),
+	s := &sharing{seed: region.Seed, pid: uint64(os.Getpid()), timeout: timeout, changed: changed, stalledAt: make([]atomic.Uint64, n)}
+	shared, totalsErr := shm.Map[totals](region, 0, 1)
+	s.heads, err = shm.Map[sharedHead](region, shm.Size[totals](1), n)
+	s.layOut(region, shm.Size[totals](1)+shm.Size[sharedHead](n), 2*maxKeys/n+minSlots)
+	_, slotsErr := s.tiers[0].slots()
+	if err := errors.Join(totalsErr, err, slotsErr); err != nil {
+		return nil, err
 	}
-	for i := range t.shards {
-		t.shards[i].slots = shm.Carve[slot](region, perShard)[:0]
-	}
+	t.totals, t.shared = &shared[0], s
 	return t, nil
 }
 
-// scramble hides where a key lands: the hash that all children agree on is
-// one that a client can compute too.
-func (s *sharing) scramble(hash uint64) uint64 {
-	hi, lo := bits.Mul64(hash^s.seed, 0x9e3779b97f4a7c15)
-	return hi ^ lo
+func (s *sharing) layOut(region *shm.Region, offset int64, mostSlots int) {
+	for perShard := 0; perShard < mostSlots; {
+		perShard = min(max(perShard*tierGrowth, 4*minSlots), mostSlots)
+		at, n := offset, perShard*len(s.heads)
+		s.tiers = append(s.tiers, tier{perShard, sync.OnceValues(func() ([]slot, error) { return shm.Map[slot](region, at, n) })})
+		offset += shm.Size[slot](n)
+	}
 }
 
-// lock takes shard i from the other processes and brings sh up to date.
-func (s *sharing) lock(i int, sh *lockedShard, wait bool) error {
-	head, stalledAt := &s.heads[i], &s.stalledAt[i]
-	var waitingFor uint64
-	var since time.Time
-	for tries := 0; ; tries++ {
-		turn := head.turn.Load()
-		if turn%2 == 0 {
-			if stalledAt.Load() != 0 && stalledAt.Swap(0) != 0 {
-				s.changed(nil)
-			}
-			if head.turn.CompareAndSwap(turn, turn+1) {
-				break
-			}
-			continue
-		}
-		switch {
-		case !wait || turn == stalledAt.Load():
-			return errStalled
-		case tries < 100:
-			runtime.Gosched()
-		case turn != waitingFor: // a busy shard is not a stalled one
-			waitingFor, since = turn, time.Now()
-		case time.Since(since) < s.timeout:
-			time.Sleep(50 * time.Microsecond)
-		default:
-			if stalledAt.Swap(turn) == 0 {
-				s.changed(errStalled)
-			}
-			return errStalled
-		}
+// Seed returns a random number that the processes which share t agree on.
+func (t *Table) Seed() uint64 { return t.shared.seed }
+
+// slots returns the place of shard i when it has n slots, or as many as it can have.
+func (s *sharing) slots(i, n int) ([]slot, error) {
+	t := &s.tiers[0]
+	for k := 1; t.perShard < n && k < len(s.tiers); k++ {
+		t = &s.tiers[k]
 	}
+	all, err := t.slots()
+	if err != nil {
+		return nil, err
+	}
+	return all[i*t.perShard:][:min(n, t.perShard)], nil
+}
+
+// lockShared takes shard i from the other processes and brings sh up to date.
+func (t *Table) lockShared(i int, wait bool) error {
+	s, sh := t.shared, &t.shards[i]
+	orphaned, err := s.acquire(i, wait)
+	if err != nil {
+		return err
+	}
+	head := &s.heads[i]
 	sh.Lock() // never contended, but the race detector cannot see the lock above
-	sh.shardHead, sh.slots = head.shardHead, sh.slots[:head.size]
+	sh.shardHead = head.shardHead
+	if len(sh.slots) != head.size {
+		sh.slots, err = s.slots(i, head.size)
+	}
+	if err != nil {
+		sh.Unlock()
+		s.release(i)
+		return err
+	}
+	if orphaned {
+		t.repair(i)
+	}
 	return nil
 }
 
-func (s *sharing) unlock(i int, sh *lockedShard) {
-	head := &s.heads[i]
+// acquire reports whether it took the lock from a process that has died.
+func (s *sharing) acquire(i int, wait bool) (orphaned bool, err error) {
+	lock, stalledAt := &s.heads[i].lock, &s.stalledAt[i]
+	var waitingFor uint64
+	var since time.Time
+	for tries := 0; ; tries++ {
+		word := lock.Load()
+		holder := uint32(word)
+		patient := tries < 100 && word != stalledAt.Load()
+		switch {
+		case holder == 0 || wait && !patient && !shm.Alive(int(holder)):
+			if stalledAt.Load() != 0 && stalledAt.Swap(0) != 0 {
+				s.changed(nil)
+			}
+			if lock.CompareAndSwap(word, (word>>pidBits+1)<<pidBits|s.pid) {
+				return holder != 0, nil
+			}
+		case !wait || word == stalledAt.Load():
+			return false, errStalled
+		case patient:
+			runtime.Gosched()
+		case word != waitingFor: // a busy shard is not a stalled one
+			waitingFor, since = word, time.Now()
+		case time.Since(since) < s.timeout:
+			time.Sleep(50 * time.Microsecond)
+		default:
+			if stalledAt.Swap(word) == 0 {
+				s.changed(errStalled)
+			}
+			return false, errStalled
+		}
+	}
+}
+
+func (s *sharing) release(i int) { s.heads[i].lock.Add(-s.pid) }
+
+func (t *Table) unlockShared(i int) {
+	head, sh := &t.shared.heads[i], &t.shards[i]
 	head.shardHead, head.size = sh.shardHead, len(sh.slots)
 	sh.Unlock()
-	head.turn.Add(1)
+	t.shared.release(i)
+}
+
+// repair rebuilds a shard whose last holder died, perhaps halfway through a change.
+func (t *Table) repair(i int) {
+	sh := &t.shards[i].shard
+	before := sh.used
+	t.resize(i, len(sh.slots))
+	sh.earliest, sh.latest = 0, 0
+	for _, s := range sh.slots {
+		sh.latest = max(sh.latest, s.expires())
+	}
+	t.totals.keys.Add(int64(sh.used - before))
 }

@@ -3,6 +3,7 @@ package table
 import (
 	"crypto/rand"
 	"errors"
+	"os/exec"
 	"slices"
 	"testing"
 	"testing/synctest"
@@ -34,7 +35,7 @@ func TestFrozenChildDoesNotHangTheOthers(t *testing.T) {
 		name := rand.Text()
 		frozen, other := openShared(t, name, 1<<20, nil), openShared(t, name, 1<<20, func(err error) { news = append(news, err) })
 		op := &storage.Op{Max: 3, Cost: 1, Window: 60_000, Now: t0}
-		held := frozen.shardOf(frozen.shared.scramble(1))
+		held := frozen.shardOf(1)
 		take(frozen, 1, t0, 60_000)
 		_ = frozen.lock(held, true)
 
@@ -46,7 +47,7 @@ func TestFrozenChildDoesNotHangTheOthers(t *testing.T) {
 			}
 		}
 		for _, h := range hashes(1, 100) {
-			if other.shardOf(other.shared.scramble(h)) != held && !take(other, h, t0+5000, 60_000).Allowed {
+			if other.shardOf(h) != held && !take(other, h, t0+5000, 60_000).Allowed {
 				t.Fatal("a key in another shard is not answered")
 			}
 		}
@@ -55,4 +56,30 @@ func TestFrozenChildDoesNotHangTheOthers(t *testing.T) {
 			t.Fatalf("after the thaw: %d remaining, news %v", got, news)
 		}
 	})
+}
+
+func TestAChildDiesHoldingAShard(t *testing.T) {
+	gone := exec.Command("true")
+	if err := gone.Run(); err != nil {
+		t.Fatal(err)
+	}
+	name, keys := rand.Text(), hashes(1, 300)
+	dying, other := openShared(t, name, 1000, nil), openShared(t, name, 1000, nil)
+	dying.shared.pid = uint64(gone.Process.Pid)
+	for _, h := range keys {
+		take(dying, h, t0, 60_000)
+	}
+	_ = dying.lock(0, true)
+	sh := &dying.shards[0].shard
+	at, _ := sh.load(keys[0])
+	sh.add(sh.slots[at]) // as if halfway through moving an entry
+
+	for _, h := range keys {
+		if got := take(other, h, t0, 60_000).Remaining; got != 1 {
+			t.Fatalf("%d remaining", got)
+		}
+	}
+	if n, _ := other.size(); n != len(keys) {
+		t.Errorf("%d entries for %d keys", n, len(keys))
+	}
 }

@@ -67,9 +67,6 @@ func (t *Table) Apply(_ context.Context, key string, op storage.Op) (storage.Res
 // Count is Apply for a key that is hashed already, with a hash that clients
 // cannot predict. Only a shared table can fail.
 func (t *Table) Count(hash uint64, op *storage.Op, res *storage.Result) error {
-	if t.shared != nil {
-		hash = t.shared.scramble(hash)
-	}
 	if t.sweepIsDue(op.Now) {
 		t.sweep(op.Now)
 	}
@@ -78,9 +75,9 @@ func (t *Table) Count(hash uint64, op *storage.Op, res *storage.Result) error {
 		return err
 	}
 	sh := &t.shards[i].shard
-	at, old := sh.load(hash, op)
+	at, old := sh.load(hash)
 	next := old.Next(op, res)
-	t.store(sh, at, hash, next, op, op.Kind == storage.Take && !res.Allowed)
+	t.store(i, at, hash, next, op, op.Kind == storage.Take && !res.Allowed)
 	t.unlock(i)
 	return nil
 }
@@ -90,7 +87,7 @@ func (t *Table) Load(hash uint64, op *storage.Op) storage.State {
 	sh := &t.shards[t.shardOf(hash)]
 	sh.Lock()
 	defer sh.Unlock()
-	_, state := sh.load(hash, op)
+	_, state := sh.load(hash)
 	return state.At(op)
 }
 
@@ -105,14 +102,15 @@ func (t *Table) Store(hash uint64, op *storage.Op, state storage.State, refused 
 	sh := &t.shards[t.shardOf(hash)]
 	sh.Lock()
 	defer sh.Unlock()
-	at, _ := sh.load(hash, op)
-	t.store(&sh.shard, at, hash, state, op, refused)
+	at, _ := sh.load(hash)
+	t.store(t.shardOf(hash), at, hash, state, op, refused)
 }
 
 func (t *Table) shardOf(hash uint64) int { return int(hash>>8) & (len(t.shards) - 1) }
 
 // store keeps s for the key that load found at index at, or did not find.
-func (t *Table) store(sh *shard, at int, hash uint64, s storage.State, op *storage.Op, refused bool) {
+func (t *Table) store(i, at int, hash uint64, s storage.State, op *storage.Op, refused bool) {
+	sh := &t.shards[i].shard
 	if s.End == 0 {
 		if at >= 0 {
 			sh.remove(at)
@@ -121,27 +119,46 @@ func (t *Table) store(sh *shard, at int, hash uint64, s storage.State, op *stora
 		return
 	}
 	if at < 0 {
-		at = t.insert(sh, hash, op.Now)
+		at = t.insert(i, hash, op.Now)
 	}
 	sh.save(at, s, op, refused)
 }
 
-func (t *Table) insert(sh *shard, hash uint64, now int64) int {
-	full := t.totals.keys.Add(1) > t.maxKeys || !sh.reserve(t.shared != nil)
-	if full {
-		if sh.used == 0 {
-			sh.reserve(t.shared != nil)
-		} else {
-			sh.evict(now)
-			t.totals.keys.Add(-1)
-		}
+func (t *Table) insert(i int, hash uint64, now int64) int {
+	sh := &t.shards[i].shard
+	full := t.totals.keys.Add(1) > t.maxKeys && sh.used > 0
+	if sh.crowded() && !full {
+		t.resize(i, len(sh.slots)*4/3)
+	}
+	if full || sh.crowded() {
+		sh.evict(now)
+		t.totals.keys.Add(-1)
 	}
 	return sh.add(slot{tag: hash&^flags | inUse})
 }
 
+// resize gives shard i about n slots. A shared one may stay as it is, if it is at its largest.
+func (t *Table) resize(i, n int) {
+	sh := &t.shards[i].shard
+	n = max(n, minSlots)
+	if t.shared == nil {
+		sh.moveTo(make([]slot, n), sh.slots)
+		return
+	}
+	place, err := t.shared.slots(i, n)
+	if err != nil || len(place) == len(sh.slots) && n > len(place) {
+		return
+	}
+	// Built aside and copied in, so that a process that is killed has little time to leave a mess.
+	sh.moveTo(make([]slot, len(place)), sh.slots)
+	copy(place, sh.slots)
+	sh.slots = place
+	t.shared.heads[i].size = len(place)
+}
+
 func (t *Table) lock(i int, wait bool) error {
 	if t.shared != nil {
-		return t.shared.lock(i, &t.shards[i], wait)
+		return t.lockShared(i, wait)
 	}
 	t.shards[i].Lock()
 	return nil
@@ -149,7 +166,7 @@ func (t *Table) lock(i int, wait bool) error {
 
 func (t *Table) unlock(i int) {
 	if t.shared != nil {
-		t.shared.unlock(i, &t.shards[i])
+		t.unlockShared(i)
 		return
 	}
 	t.shards[i].Unlock()
@@ -168,7 +185,10 @@ func (t *Table) sweep(now int64) {
 		if t.lock(i, false) == nil {
 			sh := &t.shards[i].shard
 			before := sh.used
-			scanned += sh.sweep(now, t.shared != nil)
+			scanned += sh.sweep(now)
+			if len(sh.slots) > 4*max(sh.used, minSlots) {
+				t.resize(i, 2*sh.used)
+			}
 			if sh.used != before {
 				t.totals.keys.Add(int64(sh.used - before))
 			}

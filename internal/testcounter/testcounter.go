@@ -9,6 +9,7 @@ import (
 	"github.com/limiter/limiter/core"
 	"github.com/limiter/limiter/internal/count"
 	"github.com/limiter/limiter/internal/getset"
+	"github.com/limiter/limiter/internal/limits"
 	"github.com/limiter/limiter/internal/report"
 	"github.com/limiter/limiter/storage"
 )
@@ -31,7 +32,7 @@ type counter struct{ *count.Counter }
 
 func (c counter) Apply(ctx context.Context, key string, op storage.Op) (storage.Result, error) {
 	var d count.Decision
-	c.Prepare(&d, op.Kind, []byte(key), core.Limit{}, 0)
+	c.Prepare(&d, op.Kind, []byte(key), &limits.Rule{}, 0)
 	d.Op = op
 	c.Count(ctx, &d)
 	return d.Result, d.Err

@@ -1,4 +1,4 @@
-package limiter
+package web
 
 import (
 	"net/netip"
@@ -7,71 +7,94 @@ import (
 	"sync/atomic"
 	"weak"
 
-	"github.com/gofiber/fiber/v2"
+	"github.com/valyala/fasthttp"
 
 	"github.com/limiter/limiter/internal/clientaddr"
+	"github.com/limiter/limiter/internal/report"
 )
 
-// ClientIP returns the address that the limiter counts a request by, or the
-// zero Addr if it has none, as on a Unix socket.
-//
-// It follows the app's ProxyHeader, EnableTrustedProxyCheck and TrustedProxies.
-// Unlike c.IP() it reads the header from the right, where the proxies write, and
-// takes the first entry that is not a trusted proxy.
-func ClientIP(c *fiber.Ctx) netip.Addr {
-	client, _ := addresses(c)
-	return client
+// App is what we use of a fiber.Config, which is slow to copy.
+type App struct {
+	Name    string
+	Methods []string
+	Log     *report.Log
+
+	clientaddr.Trust
+	// TrustSettings names the fields that say which proxies to trust.
+	TrustSettings string
+
+	CaseSensitive, StrictRouting, UnescapesPath, KeepsHeaderCase bool
+	// PlainErrors says that the app has Fiber's default ErrorHandler.
+	PlainErrors bool
+
+	unreadable report.Once
 }
 
-// addresses returns the address to count by, and the one to judge Exempt by.
-func addresses(c *fiber.Ctx) (client, origin netip.Addr) {
-	app, peer := appOf(c), clientaddr.Peer(c.Context())
-	if app.proxyHeader == "" || app.checksProxies && peer.IsValid() && !app.trusted.Contains(peer) {
-		return peer, peer
-	}
-	return clientaddr.Forwarded(&c.Request().Header, app.proxyHeader, peer, app.trusted)
+// Client is where a request comes from.
+type Client struct {
+	Addr netip.Addr
+	// StandIn says that Addr is a proxy's, because its header named no client.
+	StandIn bool
 }
 
-// appSettings is what we use of a fiber.Config, which is slow to copy and
-// keeps its parsed proxies to itself.
-type appSettings struct {
-	app           weak.Pointer[fiber.App]
-	proxyHeader   string
-	checksProxies bool
-	trusted       clientaddr.Ranges
-
-	caseSensitive, strictRouting, unescapesPath, keepsHeaderCase bool
+// ClientOf follows the app's proxy settings.
+func (a *App) ClientOf(ctx *fasthttp.RequestCtx, peer netip.Addr) Client {
+	if !a.Reads(peer) {
+		return Client{Addr: peer}
+	}
+	addr, found := a.Forwarded(&ctx.Request.Header)
+	if addr.IsValid() {
+		return Client{Addr: addr}
+	}
+	if found && !a.unreadable.Done() {
+		a.unreadable.Warn(a.Log, "a request's %s header gave no client address, so it was counted by the proxy's. "+
+			"Check that ProxyHeader names the header that your proxy sets", a.Header)
+	}
+	return Client{Addr: peer, StandIn: found}
 }
 
-var (
-	apps    sync.Map // by weak pointer to the app
-	lastApp atomic.Pointer[appSettings]
-)
+func (a *App) checkProxies() {
+	switch {
+	case a.Header == "":
+	case a.BelievesEveryone():
+		a.Log.Warn("the app believes ProxyHeader %q from anyone, so a client that reaches it directly can choose its address. "+
+			"To trust only your proxies, set %s", a.Header, a.TrustSettings)
+	case !a.ListsProxies() && !a.UnixSocket:
+		a.Log.Warn("the app has ProxyHeader %q but trusts no proxy, so the header is never read. Set %s", a.Header, a.TrustSettings)
+	case !a.ListsProxies():
+		a.Log.Warn("the app has ProxyHeader %q but trusts no proxy's address, so the header is read on a Unix socket only. "+
+			"For other proxies, set %s", a.Header, a.TrustSettings)
+	}
+}
 
-func appOf(c *fiber.Ctx) *appSettings {
-	if last := lastApp.Load(); last != nil && last.app.Value() == c.App() {
-		return last
+// Apps remembers the App of each *fiber.App, for as long as that is in use.
+type Apps[A any] struct {
+	Read func(*A) *App
+
+	known sync.Map // *knownApp[A] by weak pointer
+	last  atomic.Pointer[knownApp[A]]
+}
+
+type knownApp[A any] struct {
+	fiberApp weak.Pointer[A]
+	*App
+}
+
+// Of returns the App of fiberApp.
+func (apps *Apps[A]) Of(fiberApp *A) *App {
+	if last := apps.last.Load(); last != nil && last.fiberApp.Value() == fiberApp {
+		return last.App
 	}
-	key := weak.Make(c.App())
-	if known, ok := apps.Load(key); ok {
-		lastApp.Store(known.(*appSettings))
-		return known.(*appSettings)
+	key := weak.Make(fiberApp)
+	found, known := apps.known.Load(key)
+	if !known {
+		found, known = apps.known.LoadOrStore(key, &knownApp[A]{key, apps.Read(fiberApp)})
 	}
-	cfg := c.App().Config()
-	s := &appSettings{
-		app: key, proxyHeader: cfg.ProxyHeader, checksProxies: cfg.EnableTrustedProxyCheck,
-		caseSensitive: cfg.CaseSensitive, strictRouting: cfg.StrictRouting, unescapesPath: cfg.UnescapePath,
-		keepsHeaderCase: cfg.DisableHeaderNormalizing,
+	app := found.(*knownApp[A])
+	if !known {
+		runtime.AddCleanup(fiberApp, func(key weak.Pointer[A]) { apps.known.Delete(key) }, key)
+		app.checkProxies()
 	}
-	for _, proxy := range cfg.TrustedProxies {
-		if r, err := clientaddr.ParseRange(proxy); err == nil && s.checksProxies {
-			s.trusted = append(s.trusted, r)
-		}
-	}
-	if _, raced := apps.LoadOrStore(key, s); !raced {
-		runtime.AddCleanup(c.App(), func(key weak.Pointer[fiber.App]) { apps.Delete(key) }, key)
-		checkProxies(s)
-	}
-	lastApp.Store(s)
-	return s
+	apps.last.Store(app)
+	return app.App
 }

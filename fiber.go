@@ -1,0 +1,63 @@
+package limiter
+
+import (
+	"reflect"
+
+	"github.com/gofiber/fiber/v2"
+	"github.com/gofiber/fiber/v2/log"
+
+	"github.com/limiter/limiter/internal/clientaddr"
+	"github.com/limiter/limiter/internal/report"
+	"github.com/limiter/limiter/internal/web"
+)
+
+var fiberLog = &report.Log{Warnf: log.Warnf, Infof: log.Infof}
+
+// framework is all that the engine knows of Fiber v2.
+var framework = &web.Fiber[*fiber.Ctx]{
+	Log:            fiberLog,
+	IsChild:        fiber.IsChild,
+	Package:        reflect.TypeFor[FixedWindow]().PkgPath(),
+	StoresRefusals: web.Cache | web.Idempotency,
+
+	App:     func(c *fiber.Ctx) *web.App { return apps.Of(c.App()) },
+	Routes:  routesOf,
+	Request: (*fiber.Ctx).Context,
+	Context: (*fiber.Ctx).UserContext,
+	Method:  func(c *fiber.Ctx) string { return c.Method() },
+	Path:    func(c *fiber.Ctx) string { return c.Path() },
+	Next:    (*fiber.Ctx).Next,
+	Params:  func(c *fiber.Ctx) (string, []string) { return c.Route().Path, c.Route().Params },
+	Param:   func(c *fiber.Ctx, name string) string { return c.Params(name) },
+
+	NewError:  func(status int, message string) error { return fiber.NewError(status, message) },
+	StatusOf:  web.StatusOf(func(e *fiber.Error) int { return e.Code }),
+	Abandoned: func(*fiber.Ctx) bool { return false },
+}
+
+var apps = web.Apps[fiber.App]{Read: func(app *fiber.App) *web.App {
+	cfg := app.Config()
+	var proxies []string
+	if cfg.EnableTrustedProxyCheck {
+		proxies = cfg.TrustedProxies
+	}
+	trust := clientaddr.NewTrust(cfg.ProxyHeader, proxies)
+	trust.Anyone, trust.UnixSocket = !cfg.EnableTrustedProxyCheck, true
+	return &web.App{
+		Name: cfg.AppName, Methods: cfg.RequestMethods, Log: fiberLog,
+		Trust: trust, TrustSettings: "EnableTrustedProxyCheck and TrustedProxies in fiber.Config",
+		CaseSensitive: cfg.CaseSensitive, StrictRouting: cfg.StrictRouting,
+		UnescapesPath: cfg.UnescapePath, KeepsHeaderCase: cfg.DisableHeaderNormalizing,
+		PlainErrors: reflect.ValueOf(cfg.ErrorHandler).Pointer() == reflect.ValueOf(fiber.DefaultErrorHandler).Pointer(),
+	}
+}}
+
+func routesOf(c *fiber.Ctx) web.Routes {
+	stacks := make(web.Routes, len(c.App().Stack()))
+	for i, routes := range c.App().Stack() {
+		for _, r := range routes {
+			stacks[i] = append(stacks[i], web.NewRoute(r.Method, r.Path, r.Handlers, r == c.Route()))
+		}
+	}
+	return stacks
+}

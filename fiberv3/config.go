@@ -1,0 +1,161 @@
+package limiter
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/gofiber/fiber/v3"
+
+	"github.com/limiter/limiter/internal/engine"
+	"github.com/limiter/limiter/internal/limits"
+	"github.com/limiter/limiter/storage"
+)
+
+// Config configures a limiter. The zero Config admits 5 requests a minute from
+// each address.
+type Config struct {
+	// Max is the number of requests in a window. Default: 5.
+	Max int
+	// Expiration is the window's length, to the millisecond. Default: a minute.
+	Expiration time.Duration
+	// Window is Expiration as text, such as "15m": see [ParseWindow].
+	Window string
+	// LimitEnv names an environment variable, read once, whose value ("60/10s",
+	// or "off") overrides Max, the window and what LimitFunc returns. If it is
+	// unset or empty and there is no Max or LimitFunc, there is no limit.
+	LimitEnv string
+	// LimitFunc chooses the limit for each request, in place of Max. Like Cost, it
+	// is called only for a request that has a key.
+	LimitFunc func(fiber.Ctx) Limit
+	// Cost is what a request uses up. A cost of 0 is free. A negative cost is
+	// treated as 1. Default: 1.
+	Cost func(fiber.Ctx) int
+	// LimiterMiddleware is FixedWindow{}, the default, or SlidingWindow{}.
+	LimiterMiddleware Handler
+	// Name identifies the counters and labels events. Limiters with the same
+	// Name, algorithm and window share their counters in a store. Default:
+	// LimitEnv, else where the limiter is mounted.
+	Name string
+
+	// Key says what a request is counted by. A request without a key passes.
+	// Default: the address, else the User-Agent, else one shared count.
+	Key KeyFunc
+	// KeyGenerator can stand in for Key. Every string is a key, the empty one too.
+	KeyGenerator func(fiber.Ctx) string
+
+	// Include lists the paths to limit: exact, or prefixes ending in "*".
+	// Default: every path.
+	Include []string
+	// Exclude lists paths not to limit, and wins over Include.
+	Exclude []string
+	// Methods lists the methods to limit. GET covers HEAD. Default: all.
+	Methods []string
+	// Exempt lists client addresses and CIDR ranges that are never limited.
+	Exempt []string
+	// Next skips the limiter when it returns true.
+	Next func(fiber.Ctx) bool
+
+	// SkipFailedRequests gives a hit back if the request fails.
+	SkipFailedRequests bool
+	// SkipSuccessfulRequests gives a hit back if the request succeeds.
+	SkipSuccessfulRequests bool
+	// Failed says whether a request failed, given the handler's error. A panic
+	// always is a failure. Default: the status will be 400 or above.
+	Failed func(fiber.Ctx, error) bool
+
+	// Message is the "error" in a refusal's body. Default: "Too Many Requests".
+	Message string
+	// RetryAfter fixes the wait that a refusal reports. Default: the true wait.
+	RetryAfter time.Duration
+	// LimitReached writes a refusal in place of the JSON body. The status and
+	// headers are already set, and [ResultOf] has the figures.
+	LimitReached fiber.Handler
+	// ReturnError returns the 429 and the 503 as a *fiber.Error, with their
+	// headers set, for the app's ErrorHandler to write.
+	ReturnError bool
+	// Headers chooses the rate-limit headers. Default: [RateLimitHeaders].
+	Headers Headers
+	// DryRun counts and reports, but refuses nothing and sends no headers.
+	DryRun bool
+	// Observer is told of each decision and each storage fault.
+	Observer Observer
+
+	// Storage holds the counters. Default: a table in this process, which
+	// Prefork children share.
+	Storage fiber.Storage
+	// Counter is a backend of your own, in place of Storage.
+	Counter storage.Counter
+	// Secret keys the hash, so that someone who can read the store cannot test
+	// guessed keys. Instances that share counters need the same one.
+	Secret []byte
+	// KeyPrefix goes before every stored key, for a Redis ACL or for environments
+	// that share a store. It has at most 28 bytes.
+	KeyPrefix string
+	// MaxKeys bounds the in-process table. Default: 1,048,576.
+	MaxKeys int
+	// OnStorageError says what happens when the store fails. Default: [FailLocal].
+	OnStorageError Policy
+	// StorageTimeout is how long the store has to answer. Default: a second.
+	StorageTimeout time.Duration
+
+	// The rest mean what they mean in Fiber v3's own limiter.
+
+	// MaxFunc chooses Max for each request. 0 skips the limiter, and a negative
+	// number refuses the request.
+	MaxFunc func(fiber.Ctx) int
+	// ExpirationFunc chooses the window's length. 0 or less means the Config's.
+	// A key has one counter, and a running window keeps the length it opened with.
+	ExpirationFunc func(fiber.Ctx) time.Duration
+	// DisableHeaders sends no rate-limit headers, and no Retry-After.
+	DisableHeaders bool
+	// DisableValueRedaction has no effect, because keys are never logged.
+	DisableValueRedaction bool
+}
+
+func (c *Config) options() *engine.Options {
+	return &engine.Options{
+		Max: c.Max, Expiration: c.Expiration, Window: c.Window, LimitEnv: c.LimitEnv, Name: c.Name,
+		Sliding: c.LimiterMiddleware != nil && c.LimiterMiddleware.slides(),
+		Include: c.Include, Exclude: c.Exclude, Methods: c.Methods, Exempt: c.Exempt,
+		SkipFailedRequests: c.SkipFailedRequests, SkipSuccessfulRequests: c.SkipSuccessfulRequests,
+		Message: c.Message, RetryAfter: c.RetryAfter, ReturnError: c.ReturnError, Headers: c.Headers, DryRun: c.DryRun, Observer: c.Observer,
+		Storage: c.Storage, Counter: c.Counter, Secret: c.Secret, KeyPrefix: c.KeyPrefix, MaxKeys: c.MaxKeys,
+		OnStorageError: c.OnStorageError, StorageTimeout: c.StorageTimeout,
+		LimitBeforeKey: c.MaxFunc != nil, OneCounter: c.ExpirationFunc != nil, DisableHeaders: c.DisableHeaders,
+	}
+}
+
+func (c *Config) callbacks() engine.Callbacks[fiber.Ctx] {
+	return engine.Callbacks[fiber.Ctx]{
+		LimitFunc: c.limitFunc(), Cost: c.Cost, Key: c.Key, KeyGenerator: c.KeyGenerator,
+		Next: c.Next, Failed: c.Failed, LimitReached: c.LimitReached,
+	}
+}
+
+func (c *Config) check() error {
+	if c.LimitFunc != nil && (c.MaxFunc != nil || c.ExpirationFunc != nil) {
+		return engine.Invalid("LimitFunc", "set together with MaxFunc or ExpirationFunc", "return both from LimitFunc")
+	}
+	return nil
+}
+
+// limitFunc makes a LimitFunc of MaxFunc and ExpirationFunc.
+func (c *Config) limitFunc() func(fiber.Ctx) Limit {
+	maxOf, windowOf, fixedMax := c.MaxFunc, c.ExpirationFunc, cmp.Or(c.Max, limits.DefaultMax)
+	if maxOf == nil && windowOf == nil {
+		return c.LimitFunc
+	}
+	return func(ctx fiber.Ctx) Limit {
+		limit := Limit{Max: fixedMax}
+		if maxOf != nil {
+			limit.Max = max(maxOf(ctx), -1)
+		}
+		if limit.Max == 0 {
+			return Unlimited
+		}
+		if windowOf != nil {
+			limit.Window = max(windowOf(ctx), 0)
+		}
+		return limit
+	}
+}

@@ -1,0 +1,63 @@
+package limiter
+
+import (
+	"github.com/gofiber/fiber/v3"
+	"github.com/gofiber/fiber/v3/extractors"
+	"github.com/gofiber/fiber/v3/middleware/session"
+
+	"github.com/limiter/limiter/internal/keys"
+)
+
+// ByIdentity counts by the user or API key that Fiber's sign-in middleware has
+// accepted. Pass the function that reads it, such as
+// basicauth.UsernameFromContext or keyauth.TokenFromContext. A request for which
+// it returns "" passes. [UserKey] reaches the same counter.
+func ByIdentity(fromContext func(ctx any) string) KeyFunc {
+	keys.Require("ByIdentity", fromContext != nil)
+	return by.Identity(func(c fiber.Ctx) string { return fromContext(c) })
+}
+
+// BySubject counts by the "sub" claim of the token that the JWT middleware has
+// verified. Pass jwtware.FromContext. A request without one passes. [UserKey]
+// reaches the same counter.
+func BySubject[Token any](fromContext func(ctx any) *Token) KeyFunc {
+	keys.Require("BySubject", fromContext != nil)
+	subjectOf := keys.SubjectOf[Token]()
+	return by.Identity(func(c fiber.Ctx) string { return subjectOf(fromContext(c)) })
+}
+
+// ByStoredSession counts by the session that Fiber's session middleware has
+// found in its store. A request with no cookie, or an invented one, gets a fresh
+// session each time, so it has no key: add FirstOf with ByIP to limit those.
+// CustomKey(id) reaches the same counter.
+func ByStoredSession() KeyFunc {
+	return by.Func(func(c fiber.Ctx) (string, bool) {
+		if s := session.FromContext(c); s != nil && !s.Fresh() {
+			return s.ID(), true
+		}
+		return "", false
+	})
+}
+
+// ByExtractor counts by the value that an extractor finds. A request without one
+// passes. Nothing has checked that value, so an invented one is a new key.
+// [CustomKey] reaches the same counter.
+func ByExtractor(extractor extractors.Extractor) KeyFunc {
+	keys.Require("ByExtractor", extractor.Extract != nil)
+	return func(c fiber.Ctx, buf []byte) ([]byte, bool) {
+		found, err := extractors.Resolve(extractor, c)
+		if err != nil || found.Value == "" {
+			return buf, false
+		}
+		buf = keys.StartCustom(buf)
+		switch found.Source {
+		case extractors.SourceHeader:
+			return keys.HeaderSpelling(found.Key)(buf, found.Value), true
+		case extractors.SourceParam:
+			return keys.AppendParam(buf, found.Value, true), true
+		case extractors.SourceCookie:
+			return keys.AppendSession(buf, found.Key, found.Value), true
+		}
+		return append(buf, found.Value...), true
+	}
+}

@@ -1,0 +1,90 @@
+package limiter
+
+import (
+	"net/netip"
+
+	"github.com/gofiber/fiber/v3"
+
+	"github.com/limiter/limiter/internal/keys"
+)
+
+// KeyFunc says what a request is counted by. It appends the key to buf, and
+// reports whether the request has one. A request without a key passes.
+//
+// To count by something of your own use [ByFunc], which keeps its keys apart
+// from those of other kinds.
+type KeyFunc func(c fiber.Ctx, buf []byte) (key []byte, ok bool)
+
+var by = keys.By[fiber.Ctx]{Fiber: framework}
+
+// ClientIP returns the address that the limiter counts a request by, or the
+// zero Addr if it has none, as on a Unix socket.
+//
+// It follows the app's proxy settings. Unlike c.IP(), it reads ProxyHeader from
+// the right, where the proxies write, and takes the first entry that is not a
+// trusted proxy. So a client cannot forge it.
+func ClientIP(c fiber.Ctx) netip.Addr { return by.Client(c) }
+
+// ByIP counts by [ClientIP]. IPv6 clients count by their /64, or by the prefix
+// length given.
+func ByIP(ipv6Bits ...int) KeyFunc { return by.IP(ipv6Bits) }
+
+// BySession counts by the session cookie that has any of the given names. The
+// defaults are Better Auth's two names and Fiber's "session_id". A request that
+// has different values under these names counts by address.
+//
+// An invented cookie is a new key. So use this behind a limit by address, or in
+// front of routes that answer 401.
+func BySession(names ...string) KeyFunc { return by.Session(names) }
+
+// ByUser counts by the ID in c.Locals(local): any string or number type, bytes,
+// or a fmt.Stringer. A value of another type counts by address, and is logged once.
+func ByUser(local any) KeyFunc { return by.User(local) }
+
+// ByOrganizationIP counts by the organization's ID in c.Locals(local) together
+// with the address. Without an organization it counts by the address alone.
+func ByOrganizationIP(local any) KeyFunc { return by.OrganizationIP(local) }
+
+// ByHeader counts by the value of a request header. In Authorization, the case
+// of the scheme and the spaces after it do not matter.
+func ByHeader(name string) KeyFunc { return by.Header(name) }
+
+// ByParam counts by a route parameter, decoded. 7, 007 and +7 are one key, and
+// so is a UUID in either case. On a route that lacks the parameter it counts by
+// address, and logs that once.
+func ByParam(name string) KeyFunc { return by.Parameter(name) }
+
+// ByFunc counts by what keyOf returns, when that also returns true.
+func ByFunc(keyOf func(fiber.Ctx) (string, bool)) KeyFunc { return by.Func(keyOf) }
+
+// FirstOf counts by the first of funcs that finds a key.
+func FirstOf(funcs ...KeyFunc) KeyFunc { return keys.FirstOf(funcs) }
+
+// Join counts by all of funcs together. A request that lacks one of the keys passes.
+func Join(funcs ...KeyFunc) KeyFunc { return keys.Join(funcs) }
+
+// IPKey matches [ByIP] with the same prefix length, and the default key.
+func IPKey(addr netip.Addr, ipv6Bits ...int) Key { return keys.IP(addr, ipv6Bits) }
+
+// UserKey matches [ByUser].
+func UserKey[T ID](id T) Key { return keys.User(id) }
+
+// OrganizationIPKey matches [ByOrganizationIP].
+func OrganizationIPKey[T ID](organization T, addr netip.Addr) Key {
+	return keys.OrganizationIP(organization, addr)
+}
+
+// SessionKey matches [BySession], given the cookie's name and value.
+func SessionKey(name, value string) Key { return keys.Session(name, value) }
+
+// HeaderKey matches [ByHeader].
+func HeaderKey(name, value string) Key { return keys.Header(name, value) }
+
+// ParamKey matches [ByParam], given the decoded value.
+func ParamKey(name, value string) Key { return keys.Param(name, value) }
+
+// CustomKey matches [ByFunc] and Config.KeyGenerator.
+func CustomKey(value string) Key { return keys.Custom(value) }
+
+// JoinKeys matches [Join].
+func JoinKeys(parts ...Key) Key { return keys.Joined(parts) }

@@ -1,0 +1,101 @@
+// Package limiter is rate-limiting middleware for Fiber v3. It counts requests
+// by address, session, user or a key of your own, in process or in any
+// gofiber/storage backend, and answers 429 past the limit.
+//
+// For Fiber v2, import github.com/limiter/limiter.
+package limiter
+
+import (
+	"context"
+
+	"github.com/gofiber/fiber/v3"
+
+	"github.com/limiter/limiter/internal/engine"
+	"github.com/limiter/limiter/storage"
+)
+
+// Limiter is a limit and its counters. It is safe for concurrent use and needs
+// no Close. It never closes or resets the Storage that it was given.
+type Limiter struct {
+	engine  *engine.Limiter[fiber.Ctx]
+	handler fiber.Handler
+}
+
+// New returns the middleware for an app, a group or a route. It panics if the
+// Config is invalid.
+func New(config ...Config) fiber.Handler {
+	l, err := newLimiter(engine.Only(config))
+	if err != nil {
+		panic(err)
+	}
+	return l.handler
+}
+
+// NewLimiter is like [New], but returns an error for an invalid Config, and a
+// Limiter whose counts can be read, reset and used outside HTTP. The Config
+// needs a Name or a LimitEnv.
+func NewLimiter(config Config) (*Limiter, error) {
+	if err := config.options().RequireName(); err != nil {
+		return nil, err
+	}
+	return newLimiter(config)
+}
+
+func newLimiter(config Config) (l *Limiter, err error) {
+	if err := config.check(); err != nil {
+		return nil, err
+	}
+	l = new(Limiter)
+	l.handler = l.handle
+	l.engine, err = engine.New(framework, config.options(), config.callbacks(), l.handler)
+	if err != nil {
+		return nil, err
+	}
+	return l, nil
+}
+
+// Handler returns the middleware. It has one budget wherever it is mounted.
+func (l *Limiter) Handler() fiber.Handler { return l.handler }
+
+// handle is the request path.
+func (l *Limiter) handle(c fiber.Ctx) (err error) {
+	visit := l.engine.Enter(c, c.App(), c.RequestCtx())
+	defer func() { l.engine.Leave(c, visit, err) }() // the outermost limiter writes the headers
+
+	switch step, decision := l.engine.Decide(c, visit); step { // scope, key, limit, count
+	case engine.Refuse:
+		return l.engine.Refuse(c, visit, decision)
+	case engine.Follow:
+		return l.engine.Follow(c, visit, decision) // runs the handler, then perhaps refunds
+	}
+	return c.Next()
+}
+
+// Peek returns what is left for the request's key, and uses nothing.
+func (l *Limiter) Peek(c fiber.Ctx) (Result, error) { return l.engine.ForRequest(c, storage.Peek) }
+
+// Reset clears the count of the request's key, for example after a good login.
+// It returns an error if the store could not be cleared.
+func (l *Limiter) Reset(c fiber.Ctx) (Result, error) { return l.engine.ForRequest(c, storage.Reset) }
+
+// TakeKey counts one event outside HTTP, such as a WebSocket message or a job.
+// It uses the Config's limit. If you use LimitFunc, pass the Limit that it
+// returns for this key.
+//
+// A refusal is not an error. The error is for an empty key, an ended ctx, or a
+// store that fails under [FailClosed].
+func (l *Limiter) TakeKey(ctx context.Context, key Key, limits ...Limit) (Result, error) {
+	return l.engine.ForKey(ctx, storage.Take, key, limits)
+}
+
+// PeekKey is like [Limiter.TakeKey], but uses nothing.
+func (l *Limiter) PeekKey(ctx context.Context, key Key, limits ...Limit) (Result, error) {
+	return l.engine.ForKey(ctx, storage.Peek, key, limits)
+}
+
+// ResetKey clears a key's counts for the given limits. Without any, it clears
+// them for every limit that this Limiter has used since the program started. It
+// returns an error if the store could not be cleared.
+func (l *Limiter) ResetKey(ctx context.Context, key Key, limits ...Limit) (Result, error) {
+	return l.engine.ForKey(ctx, storage.Reset, key, limits)
+}

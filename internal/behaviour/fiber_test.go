@@ -1,0 +1,40 @@
+package behaviour
+
+import (
+	"context"
+	"net"
+
+	"github.com/gofiber/fiber/v2"
+	"github.com/gofiber/fiber/v2/middleware/cors"
+	"github.com/gofiber/fiber/v2/middleware/proxy"
+	"github.com/valyala/fasthttp"
+)
+
+// This file has what is spelled differently in Fiber v3. Its twin is
+// fiberv3/testdata/fiber_test.go.
+
+const version = 2
+
+// trusting returns the settings of an app behind proxies, or on a Unix socket.
+func trusting(header string, proxies ...string) fiber.Config {
+	return fiber.Config{ProxyHeader: header, EnableTrustedProxyCheck: true, TrustedProxies: proxies}
+}
+
+func listen(app *fiber.App, ln net.Listener) {
+	app.Handler() // builds the routes
+	_ = app.Server().Serve(ln)
+}
+
+func mount(app *fiber.App, prefix string, sub *fiber.App) { app.Mount(prefix, sub) }
+
+func queryInt(c *fiber.Ctx, name string, otherwise ...int) int { return c.QueryInt(name, otherwise...) }
+
+func setContext(c *fiber.Ctx, ctx context.Context) { c.SetUserContext(ctx) }
+
+func forward(c *fiber.Ctx, url string) error { return proxy.Do(c, url) }
+
+func corsFor(origin, expose string, skip func(*fiber.Ctx) bool) fiber.Handler {
+	return cors.New(cors.Config{AllowOrigins: origin, ExposeHeaders: expose, Next: skip})
+}
+
+func requestCtx(c *fiber.Ctx) *fasthttp.RequestCtx { return c.Context() }

@@ -1,0 +1,33 @@
+package engine
+
+import (
+	"bytes"
+
+	"github.com/valyala/fasthttp"
+)
+
+// isPreflight reports whether cors, which is mounted after this limiter, should
+// answer the request.
+func (l *Limiter[C]) isPreflight(c C, v Visit) bool {
+	h := &v.record.Ctx.Request.Header
+	return h.IsOptions() && len(h.Peek(fasthttp.HeaderOrigin)) > 0 && len(h.Peek(fasthttp.HeaderAccessControlRequestMethod)) > 0 &&
+		v.mount.beforeCORS.Cover(l.fiber.Path(c))
+}
+
+// passPreflight lets cors answer for free. Once a preflight has got past cors, as
+// its Next can arrange, later ones are counted first and refunded, so that they
+// cannot reach a handler over the limit.
+func (l *Limiter[C]) passPreflight(c C, v Visit) error {
+	err := l.fiber.Next(c)
+	if !l.fiber.Abandoned(c) && !answeredByCORS(v.record.Ctx) {
+		v.mount.corsSkips.Store(true)
+		l.decide(c, v.record, v.mount)
+	}
+	return err
+}
+
+func answeredByCORS(ctx *fasthttp.RequestCtx) bool {
+	h := &ctx.Response.Header
+	return h.StatusCode() == fasthttp.StatusNoContent &&
+		bytes.Contains(h.Peek(fasthttp.HeaderVary), []byte(fasthttp.HeaderAccessControlRequestMethod))
+}

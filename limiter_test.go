@@ -1,0 +1,98 @@
+package limiter_test
+
+import (
+	"context"
+	"net"
+	"net/http/httptest"
+	"testing"
+	"testing/synctest"
+
+	"github.com/gofiber/fiber/v2"
+	"github.com/valyala/fasthttp"
+
+	"github.com/limiter/limiter"
+	"github.com/limiter/limiter/storage"
+)
+
+// Most tests are in internal/behaviour, and run on both Fibers. These are for v2 alone.
+
+// lastKey is a Counter that notes the stored key.
+type lastKey struct{ key string }
+
+func (l *lastKey) Apply(_ context.Context, key string, op storage.Op) (storage.Result, error) {
+	l.key = key
+	_, res := storage.Apply(storage.State{}, op)
+	return res, nil
+}
+
+func sendFrom(app *fiber.App, peer net.Addr, method string) *fasthttp.Response {
+	var ctx fasthttp.RequestCtx
+	ctx.Init(new(fasthttp.Request), peer, nil)
+	ctx.Request.Header.SetMethod(method)
+	ctx.Request.Header.SetUserAgent("curl")
+	ctx.Request.SetRequestURI("/")
+	app.Handler()(&ctx)
+	return &ctx.Response
+}
+
+// An unnamed limiter's stored keys depend on the program, so they are pinned
+// here, where the release made them. These values never change.
+func TestStoredKeysOfUnnamedLimiters(t *testing.T) {
+	client := &net.TCPAddr{IP: net.IPv4(192, 0, 2, 1)}
+	store := new(lastKey)
+	check := func(app *fiber.App, peer net.Addr, method, want string) {
+		t.Helper()
+		sendFrom(app, peer, method)
+		if store.key != want {
+			t.Errorf("got %s, want %s", store.key, want)
+		}
+	}
+
+	app := fiber.New(fiber.Config{AppName: "crm"})
+	app.Get("/:p?", limiter.New(limiter.Config{Counter: store}), ok)
+	check(app, &net.UnixAddr{}, "GET", "rl1_e18f4bd4d8d70ed45a27dcee512a1158")
+
+	app = fiber.New()
+	wrapped := madeAtLineOne(limiter.Config{Methods: []string{"GET"}, Include: []string{"/*"}, Counter: store})
+	app.Use(func(c *fiber.Ctx) error { return wrapped(c) }, ok)
+	check(app, client, "GET", "rl1_07f29590fcd85e0f5dfbb9c395175b94")
+
+	app = fiber.New()
+	writes := limiter.New(limiter.Config{Counter: store})
+	app.Put("/", writes, ok).Patch("/", writes, ok)
+	check(app, client, "PUT", "rl1_e278074023ed7430c240bf7479c0b330")
+}
+
+func TestProxyHeaderWithTheCheckOff(t *testing.T) {
+	app := fiber.New(fiber.Config{ProxyHeader: "x-forwarded-for", TrustedProxies: []string{"10.0.0.2"}})
+	app.Use(func(c *fiber.Ctx) error {
+		if got := limiter.ClientIP(c).String(); got != "10.0.0.2" {
+			t.Errorf("got %s, want the rightmost entry", got)
+		}
+		return nil
+	})
+	req := httptest.NewRequest("GET", "/", nil)
+	req.Header.Set("X-Forwarded-For", "1.1.1.1, 10.0.0.2")
+	if resp, err := app.Test(req); err != nil || resp.StatusCode != 200 {
+		t.Fatal(resp, err)
+	}
+}
+
+func TestAlgorithmsMakeHandlers(t *testing.T) {
+	for want, algorithm := range map[string]limiter.LimiterHandler{"60": limiter.FixedWindow{}, "61": limiter.SlidingWindow{}} {
+		synctest.Test(t, func(t *testing.T) {
+			app := fiber.New()
+			app.Use(algorithm.New(limiter.Config{Max: 1}), ok)
+			sendFrom(app, nil, "GET")
+			if got := string(sendFrom(app, nil, "GET").Header.Peek("Retry-After")); got != want {
+				t.Errorf("%T: Retry-After is %q, want %s", algorithm, got, want)
+			}
+		})
+	}
+}
+
+// madeAtLineOne stays last in this file, because of its line directive.
+func madeAtLineOne(cfg limiter.Config) fiber.Handler {
+//line identity_test.go:1
+	return limiter.New(cfg)
+}
