@@ -2,10 +2,12 @@ package e2e
 
 import (
 	"bytes"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -61,7 +63,7 @@ func TestInstall(t *testing.T) {
 	proxies := "file://" + here.run("go", "env", "GOMODCACHE") + "/cache/download," + here.run("go", "env", "GOPROXY")
 	common := []string{"GOMODCACHE=" + t.TempDir(), "GOFLAGS=-modcacherw -trimpath -buildvcs=false", "GOSUMDB=off", "GOWORK=off"}
 	newUser := func(t *testing.T, env ...string) shell {
-		user := shell{t, t.TempDir(), append(env, common...)}
+		user := shell{t, t.TempDir(), slices.Concat(common, env)}
 		user.run("go", "mod", "init", "example.com/user")
 		return user
 	}
@@ -69,34 +71,51 @@ func TestInstall(t *testing.T) {
 		"GOPROXY=" + proxies, "GOPRIVATE=" + modulePath, "GIT_ALLOW_PROTOCOL=file",
 		"GIT_CONFIG_COUNT=1", "GIT_CONFIG_KEY_0=url.file://" + repo.dir + ".insteadOf", "GIT_CONFIG_VALUE_0=https://" + modulePath,
 	}
-	gets429 := func(user shell, version string) {
+	// The README's program is for v3, and its text says what to change for v2.
+	gets429 := func(user shell, version string, fiberVersion int) {
 		addr := testserver.FreeAddr(user)
-		user.write("main.go", strings.Replace(snippet, `":3000"`, `"`+addr+`"`, 1))
-		user.write("backend.go", `package main; import _ "`+modulePath+`/storage/backend"`)
-		user.run("go", "get", modulePath+"@"+version)
+		program, path, backend := strings.Replace(snippet, `":3000"`, `"`+addr+`"`, 1), modulePath+"/fiberv3", "/backend"
+		unwanted := `ulule|sethvargo|redis_rate|rueidis|valkey|pgx|mysql|opentelemetry|sqlite|chrome|docker|jwt|replace|fiber/v2`
+		if fiberVersion == 2 {
+			program = strings.NewReplacer("fiber/v3", "fiber/v2", "/fiberv3", "", "fiber.Ctx", "*fiber.Ctx").Replace(program)
+			path, backend = modulePath, "/storage/backend"
+			unwanted = strings.Replace(unwanted, "fiber/v2", `fiber/v3|fasthttp v1\.(5[2-9]|[6-9])|go 1\.2[6-9]`, 1)
+			user.run("go", "mod", "edit", "-go=1.25.0")
+		}
+		user.write("main.go", program)
+		user.write("more.go", `package main; import (_ "`+path+backend+`"; _ "`+path+`/dashboard")`)
+		user.run("go", "get", path+"@"+version)
 		user.run("go", "mod", "tidy")
 		user.run("go", "build", "-o", "app")
 		testserver.Start(user, exec.Command(filepath.Join(user.dir, "app")), addr)
 		wantAdmitted(user.T, keepAlive, 61, 60, "http://"+addr)
-		unwanted := regexp.MustCompile(`(?i)ulule|sethvargo|redis_rate|rueidis|fiber/v3|opentelemetry|sqlite|chrome|docker|moby|testcontainers|replace`)
-		if mod := user.run("cat", "go.mod"); unwanted.MatchString(mod) {
-			user.Errorf("go.mod has gained %s:\n%s", unwanted.FindString(mod), mod)
+		if used := user.run("cat", "go.mod") + user.run("go", "version", "-m", "app"); regexp.MustCompile(unwanted).MatchString(used) {
+			user.Errorf("the user has gained %s:\n%s", regexp.MustCompile(unwanted).FindString(used), used)
 		}
 	}
 
-	t.Run("FromGit", func(t *testing.T) { gets429(newUser(t, fromGit...), "snapshot") })
-
-	t.Run("FromZip", func(t *testing.T) {
+	// A module proxy. fiberv3 names a commit of the library, which must be there too.
+	proxy := shell{T: t, dir: t.TempDir()}
+	publish := func(folder, version, revision string) {
 		var archive bytes.Buffer
-		testserver.Must(t, zip.CreateFromVCS(&archive, module.Version{Path: modulePath, Version: "v0.1.0"}, repo.dir, "snapshot", ""))
-		proxy := shell{T: t, dir: t.TempDir()}
-		for name, content := range map[string]string{
-			"list": "v0.1.0\n", "v0.1.0.info": `{"Version":"v0.1.0"}`, "v0.1.0.mod": here.run("cat", "go.mod") + "\n", "v0.1.0.zip": archive.String(),
-		} {
-			proxy.write(modulePath+"/@v/"+name, content)
-		}
-		gets429(newUser(t, "GOPRIVATE=", "GOPROXY=file://"+proxy.dir+","+proxies), "v0.1.0")
-	})
+		path := strings.TrimSuffix(modulePath+"/"+folder, "/")
+		testserver.Must(t, zip.CreateFromVCS(&archive, module.Version{Path: path, Version: version}, repo.dir, revision, folder))
+		proxy.write(path+"/@v/list", "v0.1.0\n")
+		proxy.write(path+"/@v/"+version+".info", `{"Version":"`+version+`"}`)
+		proxy.write(path+"/@v/"+version+".mod", repo.run("git", "show", revision+":"+filepath.Join(folder, "go.mod"))+"\n")
+		proxy.write(path+"/@v/"+version+".zip", archive.String())
+	}
+	pinned := regexp.MustCompile(modulePath + ` (v\S+-(\w+))`).FindStringSubmatch(here.run("cat", "fiberv3/go.mod"))
+	publish("", pinned[1], pinned[2])
+	publish("", "v0.1.0", "snapshot")
+	publish("fiberv3", "v0.1.0", "snapshot")
+
+	for _, v := range []int{2, 3} {
+		t.Run(fmt.Sprint("FromGit/v", v), func(t *testing.T) { gets429(newUser(t, fromGit...), "snapshot", v) })
+		t.Run(fmt.Sprint("FromZip/v", v), func(t *testing.T) {
+			gets429(newUser(t, "GOMODCACHE="+t.TempDir(), "GOPRIVATE=", "GOPROXY=file://"+proxy.dir+","+proxies), "v0.1.0", v)
+		})
+	}
 
 	// A user's build ignores our replace lines, and gets the library version that each module names.
 	for nested, build := range map[string]string{"otel": "build", "e2e": "build", "bench": "vet"} {

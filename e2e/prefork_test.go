@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"fmt"
+	"maps"
 	"net"
 	"os"
 	"os/exec"
@@ -108,10 +109,26 @@ func TestPrefork(t *testing.T) {
 		}
 	})
 
+	t.Run("LittleAddressSpace", func(t *testing.T) {
+		f := startFamily(t, exec.Command("sh", "-c", fmt.Sprintf("ulimit -v 4000000 && exec %q", binary)))
+		wantAdmitted(t, fresh, 300, 100, f.url+"/many")
+		if f.Output() != "" {
+			t.Errorf("they logged %s", f.Output())
+		}
+	})
+
+	t.Run("HashesAreSeededForEachRun", func(t *testing.T) {
+		_, first := flood(t, fresh, 40, startFamily(t, exec.Command(binary)).url+"/hash")
+		_, second := flood(t, fresh, 40, startFamily(t, exec.Command(binary)).url+"/hash")
+		if len(first) != 1 || len(second) != 1 || maps.Equal(first, second) {
+			t.Errorf("one run gave %v, and another %v", first, second)
+		}
+	})
+
 	t.Run("LockedDown", func(t *testing.T) {
 		f := startFamily(t, exec.Command("sh", "-c", fmt.Sprintf("ulimit -f 1024 && exec %q", binary)))
 		wantAdmitted(t, fresh, 1000, 400, f.url+"/unnamed1")
-		if n := strings.Count(f.Output(), "set Config.Storage to Redis"); n != 4 {
+		if n := strings.Count(f.Output(), "(ulimit -f) is too low"); n != 4 {
 			t.Errorf("want one line from each child:\n%s", f.Output())
 		}
 	})

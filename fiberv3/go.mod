@@ -4,7 +4,9 @@ go 1.26.0
 
 require (
 	github.com/gofiber/fiber/v3 v3.7.0
+	github.com/golang-jwt/jwt/v5 v5.4.0
 	github.com/limiter/limiter v0.0.0-20270102085048-2aead3eb9a04
+	github.com/valyala/fasthttp v1.78.0
 )
 
 require (
@@ -22,7 +24,6 @@ require (
 	github.com/redis/go-redis/v9 v9.19.0 // indirect
 	github.com/tinylib/msgp v1.6.5 // indirect
 	github.com/valyala/bytebufferpool v1.0.0 // indirect
-	github.com/valyala/fasthttp v1.78.0 // indirect
 	go.uber.org/atomic v1.11.0 // indirect
 	golang.org/x/crypto v0.58.0 // indirect
 	golang.org/x/net v0.62.0 // indirect

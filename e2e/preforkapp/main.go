@@ -5,12 +5,20 @@ import (
 	"fmt"
 	"log"
 	"os"
+	"sync/atomic"
 
 	"github.com/gofiber/fiber/v2"
 	"github.com/gofiber/storage/memory/v2"
 
 	"github.com/limiter/limiter"
 )
+
+type lastHash struct {
+	atomic.Pointer[limiter.KeyHash]
+}
+
+func (h *lastHash) OnDecision(d limiter.Decision) { h.Store(&d.Key) }
+func (*lastHash) OnStorage(limiter.StorageEvent)  {}
 
 func main() {
 	pid := func(c *fiber.Ctx) error { return c.SendString(fmt.Sprint(os.Getpid())) }
@@ -27,6 +35,12 @@ func main() {
 	app.Get("/named2", limit("twin"), pid)
 	app.Get("/wrapped1", wrap(limit("")), pid)
 	app.Get("/wrapped2", wrap(limit("")), pid)
+	for i := range 100 {
+		app.Use("/many", limit(fmt.Sprint("many", i)))
+	}
+	app.Get("/many", pid)
+	hash := new(lastHash)
+	app.Get("/hash", limiter.New(limiter.Config{Max: 100, Observer: hash}), func(c *fiber.Ctx) error { return c.SendString(hash.Load().String()) })
 	if os.Getenv("MEMORY") != "" {
 		app.Get("/memory", limiter.New(limiter.Config{Name: "memory", Storage: memory.New()}), pid)
 	}

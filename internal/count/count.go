@@ -191,15 +191,19 @@ func (c *Counter) Refund(d *Decision, shows bool) {
 	if cost == 0 {
 		return
 	}
-	refund := Decision{Hit: d.Refund(cost, c.Now())}
+	if d.later == nil {
+		d.later = new(Decision)
+	}
+	refund := d.later
+	refund.Hit = d.Refund(cost, c.Now())
 	switch {
 	case c.store == nil:
 		_ = c.table.Count(refund.Slot, &refund.Op, &refund.Result)
-	case d.Source != FromStore || c.ask(context.Background(), &refund) != nil:
+	case d.Source != FromStore || c.ask(context.Background(), refund) != nil:
 		c.ledger.Judge(&refund.Hit, false)
 	}
 	if shows {
-		d.show(&refund)
+		d.show(refund)
 		d.refunded = true
 	}
 }

@@ -30,6 +30,7 @@ type Decision struct {
 
 	held     int64 // the cost that a refund would give back
 	refunded bool
+	later    *Decision // kept for refunds, so that they allocate nothing
 	scratch  []byte
 }
 

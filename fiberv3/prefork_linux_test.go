@@ -1,0 +1,95 @@
+package limiter_test
+
+import (
+	"io"
+	"net/http"
+	"os"
+	"os/exec"
+	"strconv"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/limiter/limiter/internal/testserver"
+)
+
+type family struct {
+	*testing.T
+	url string
+}
+
+// get makes a new connection, so that any child may answer. A stopped one does not.
+func (f family) get(path string) (status, pid int) {
+	client := http.Client{Timeout: 500 * time.Millisecond, Transport: &http.Transport{DisableKeepAlives: true}}
+	resp, err := client.Get(f.url + path)
+	if err != nil {
+		return 0, 0
+	}
+	defer resp.Body.Close()
+	body, _ := io.ReadAll(resp.Body)
+	pid, _ = strconv.Atoi(string(body))
+	return resp.StatusCode, pid
+}
+
+func (f family) children() map[int]bool {
+	seen := map[int]bool{}
+	testserver.Eventually(f, time.Minute, "three children", func() bool {
+		if status, pid := f.get("/pid"); status == 200 {
+			seen[pid] = true
+		}
+		return len(seen) == 3
+	})
+	return seen
+}
+
+func (f family) kill(pid int) {
+	testserver.Must(f, syscall.Kill(pid, syscall.SIGKILL))
+	testserver.Eventually(f, time.Minute, "the child to go", func() bool { return syscall.Kill(pid, 0) != nil })
+}
+
+// killHoldingALock stops a child again and again, until another cannot get its lock.
+func (f family) killHoldingALock() {
+	_, pid := f.get("/spin")
+	testserver.Eventually(f, time.Minute, "a child to stop with the lock", func() bool {
+		testserver.Must(f, syscall.Kill(pid, syscall.SIGSTOP))
+		time.Sleep(10 * time.Millisecond)
+		if status, _ := f.get("/peek"); status == 500 {
+			return true
+		}
+		testserver.Must(f, syscall.Kill(pid, syscall.SIGCONT))
+		return false
+	})
+	f.kill(pid)
+}
+
+func TestPreforkChildrenAreRestarted(t *testing.T) {
+	t.Parallel()
+	addr, cmd := testserver.FreeAddr(t), exec.Command(testserver.Build(t, "./testdata/preforkapp"))
+	cmd.Env, cmd.SysProcAttr = append(os.Environ(), "GOMAXPROCS=3", "ADDR="+addr), &syscall.SysProcAttr{Setpgid: true}
+	testserver.Start(t, cmd, addr)
+	t.Cleanup(func() { _ = syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) })
+	f, admitted := family{t, "http://" + addr}, 0
+	send := func(n int) {
+		f.children()
+		for range n {
+			switch status, _ := f.get("/limited"); status {
+			case 200:
+				admitted++
+			case 429:
+			default:
+				t.Errorf("status %d", status)
+			}
+		}
+	}
+
+	for pid := range f.children() {
+		send(15)
+		f.kill(pid)
+	}
+	send(15)
+	f.killHoldingALock()
+	send(150)
+	if admitted != 70 {
+		t.Errorf("%d admitted of 70", admitted)
+	}
+}

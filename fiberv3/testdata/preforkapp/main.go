@@ -1,0 +1,45 @@
+// Command preforkapp is a Prefork app whose answers name the child that gave them.
+package main
+
+import (
+	"context"
+	"fmt"
+	"log"
+	"os"
+	"time"
+
+	"github.com/gofiber/fiber/v3"
+
+	limiter "github.com/limiter/limiter/fiberv3"
+)
+
+func main() {
+	pid := func(c fiber.Ctx) error { return c.SendString(fmt.Sprint(os.Getpid())) }
+	l, err := limiter.NewLimiter(limiter.Config{
+		Name: "api", Max: 70, Window: "1h", LimitReached: pid,
+		StorageTimeout: 100 * time.Millisecond, OnStorageError: limiter.FailClosed,
+	})
+	if err != nil {
+		log.Fatal(err)
+	}
+	app := fiber.New()
+	app.Get("/pid", pid)
+	app.Get("/limited", l.Handler(), pid)
+	// This child then spends much of its time with the lock of the client's shard.
+	app.Get("/spin", func(c fiber.Ctx) error {
+		key := limiter.IPKey(limiter.ClientIP(c))
+		go func() {
+			for start := time.Now(); time.Since(start) < time.Minute; {
+				_, _ = l.PeekKey(context.Background(), key)
+			}
+		}()
+		return pid(c)
+	})
+	app.Get("/peek", func(c fiber.Ctx) error {
+		_, err := l.Peek(c)
+		return err
+	})
+	log.Fatal(app.Listen(os.Getenv("ADDR"), fiber.ListenConfig{
+		EnablePrefork: true, PreforkRecoverThreshold: 100, DisableStartupMessage: true,
+	}))
+}
