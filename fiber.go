@@ -5,6 +5,7 @@ import (
 
 	"github.com/gofiber/fiber/v2"
 	"github.com/gofiber/fiber/v2/log"
+	"github.com/valyala/fasthttp"
 
 	"github.com/limiter/limiter/internal/clientaddr"
 	"github.com/limiter/limiter/internal/report"
@@ -29,6 +30,8 @@ var framework = &web.Fiber[*fiber.Ctx]{
 	Next:    (*fiber.Ctx).Next,
 	Params:  func(c *fiber.Ctx) (string, []string) { return c.Route().Path, c.Route().Params },
 	Param:   func(c *fiber.Ctx, name string) string { return c.Params(name) },
+
+	Endpoint: endpointOf,
 
 	NewError:  func(status int, message string) error { return fiber.NewError(status, message) },
 	StatusOf:  web.StatusOf(func(e *fiber.Error) int { return e.Code }),
@@ -60,4 +63,23 @@ func routesOf(c *fiber.Ctx) web.Routes {
 		}
 	}
 	return stacks
+}
+
+func endpointOf(c *fiber.Ctx, app *web.App) string {
+	return app.Router.Match(c.Method(), c.Path(), func() (fasthttp.RequestHandler, []string) {
+		twin := fiber.New(fiber.Config{CaseSensitive: app.CaseSensitive, StrictRouting: app.StrictRouting, RequestMethods: app.Methods})
+		answer := func(status int) fiber.Handler {
+			return func(c *fiber.Ctx) error {
+				c.Status(status)
+				return nil
+			}
+		}
+		var templates []string
+		for i, route := range c.App().GetRoutes(true) {
+			twin.Add(route.Method, route.Path, answer(web.FirstStatus+i))
+			templates = append(templates, route.Path)
+		}
+		twin.Use(answer(fiber.StatusNotFound))
+		return twin.Handler(), templates
+	})
 }

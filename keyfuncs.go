@@ -54,6 +54,11 @@ func ByHeader(name string) KeyFunc { return by.Header(name) }
 // address, and logs that once.
 func ByParam(name string) KeyFunc { return by.Parameter(name) }
 
+// ByRoute counts by the method and template of the route that will answer, such
+// as GET /users/:id. It works under app.Use too. GET covers HEAD, and all requests
+// that match no route share one key. Use [Join] to count each client apart.
+func ByRoute() KeyFunc { return by.Route() }
+
 // ByFunc counts by what keyOf returns, when that also returns true.
 func ByFunc(keyOf func(*fiber.Ctx) (string, bool)) KeyFunc { return by.Func(keyOf) }
 
@@ -82,6 +87,9 @@ func HeaderKey(name, value string) Key { return keys.Header(name, value) }
 
 // ParamKey matches [ByParam], given the decoded value.
 func ParamKey(name, value string) Key { return keys.Param(name, value) }
+
+// RouteKey matches [ByRoute], given the template as it was registered.
+func RouteKey(method, template string) Key { return keys.Route(method, template) }
 
 // CustomKey matches [ByFunc] and Config.KeyGenerator.
 func CustomKey(value string) Key { return keys.Custom(value) }

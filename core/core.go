@@ -10,25 +10,68 @@ import (
 	"github.com/limiter/limiter/internal/keyhash"
 )
 
-// Limit is a number of requests in a window. A Max of 0 or less refuses every
-// request, and a zero Window means the Config's.
+// Limit is what a key may use. Max and Window alone are a window under the
+// Config's algorithm. Burst, Period or InFlight makes it another kind.
 type Limit struct {
-	Max    int
+	// Max is the number of requests, or of whatever Cost counts. From a callback,
+	// 0 or less refuses every request.
+	Max int
+	// Window is the time that Max is for. Default: the Config's.
 	Window time.Duration
+
+	// Burst makes this a token bucket. It holds Burst, starts full, and refills
+	// smoothly at Max for each Window.
+	Burst int
+
+	// Period makes this Max for each day, week, month or year on the calendar, in
+	// place of a Window.
+	Period Period
+	// Zone is the calendar's time zone. Default: UTC.
+	Zone *time.Location
+
+	// InFlight makes this Max requests at once. A request holds its slot until its
+	// response is written, however long that takes. If an instance dies, its slots
+	// are free within two Windows. Cost does not apply.
+	InFlight bool
+
+	// Name labels the limit in results, events and IETF headers. It also identifies
+	// the counter in place of the window's length, so a running window keeps its
+	// end when the length changes.
+	Name string
 }
 
-// Result is a key's standing with a limiter. Where no limit applies, Limit and
-// Remaining are math.MaxInt.
+// Period is a span of the calendar.
+type Period uint8
+
+// The periods. A week starts on Monday.
+const (
+	Day Period = iota + 1
+	Week
+	Month
+	Year
+)
+
+// Result is a key's standing under a limit. Where a key has several, it is the
+// one that refuses for longest, else the one with least remaining. Where no limit
+// applies, Limit and Remaining are math.MaxInt.
 type Result struct {
 	// Allowed says that the request was admitted, or for a peek that one would be.
-	Allowed   bool
+	Allowed bool
+	// Name is the Limit's Name, else the limiter's.
+	Name string
+	// Limit is Max, or a bucket's Burst.
 	Limit     int
 	Remaining int
-	Window    time.Duration
-	// Reset is the time until the window ends, or for a refusal the true wait.
+	// Window is the window's or the period's length. For a bucket it is the time to
+	// fill from empty, and for requests in flight it is 0.
+	Window time.Duration
+	// Reset is the time until the window ends or the bucket is full. For a refusal
+	// it is the true wait.
 	Reset time.Duration
 	// RetryAfter is, if not Allowed, the wait to report: Config.RetryAfter, else Reset.
 	RetryAfter time.Duration
+	// Blocked says that the key is refused because of Block or a lockout.
+	Blocked bool
 	// Degraded says that the store failed, and OnStorageError decided.
 	Degraded bool
 }

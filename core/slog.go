@@ -46,7 +46,7 @@ func (r *refusalLog) OnDecision(d Decision) {
 	d = d.Clone() // a Handler may keep the record
 	logger.LogAttrs(d.Context, slog.LevelWarn, "rate limit reached",
 		slog.String("limiter", d.Limiter), slog.String("outcome", d.Outcome.String()),
-		slog.Int("limit", d.Limit), slog.Duration("reset", d.Reset),
+		slog.Int("limit", d.Limit), slog.Duration("window", d.Window), slog.Duration("reset", d.Reset),
 		slog.Any("client", d.Client), slog.String("method", d.Method), slog.String("path", d.Path),
 		slog.String("key", d.Key.String()), slog.Int("suppressed", suppressed))
 }

@@ -20,13 +20,24 @@ type Config struct {
 	Expiration time.Duration
 	// Window is Expiration as text, such as "15m": see [ParseWindow].
 	Window string
-	// LimitEnv names an environment variable, read once, whose value ("60/10s",
-	// or "off") overrides Max, the window and what LimitFunc returns. If it is
-	// unset or empty and there is no Max or LimitFunc, there is no limit.
+	// Limits gives up to eight limits of any kind, in place of Max. A request must
+	// fit all of them. If one refuses it, it uses none.
+	Limits []Limit
+	// LimitEnv names an environment variable, read once, whose value overrides the
+	// Config's limits and what its callbacks return: "60/10s", a list such as
+	// "10/s, 1000/month", or "off". If it is unset or empty and the Config gives no
+	// limit either, there is no limit.
 	LimitEnv string
 	// LimitFunc chooses the limit for each request, in place of Max. Like Cost, it
 	// is called only for a request that has a key.
 	LimitFunc func(fiber.Ctx) Limit
+	// LimitsFunc is LimitFunc for several limits. An empty list means the Config's
+	// Limits or Max, and no limit if it has neither.
+	LimitsFunc func(fiber.Ctx) []Limit
+	// Lockout makes a refusal lock the key out for the next of these steps, or for
+	// the true wait if that is longer. The last step repeats. The steps are
+	// forgotten a day after the last lockout ends.
+	Lockout []time.Duration
 	// Cost is what a request uses up. A cost of 0 is free. A negative cost is
 	// treated as 1. Default: 1.
 	Cost func(fiber.Ctx) int
@@ -116,6 +127,7 @@ func (c *Config) options() *engine.Options {
 	return &engine.Options{
 		Max: c.Max, Expiration: c.Expiration, Window: c.Window, LimitEnv: c.LimitEnv, Name: c.Name,
 		Sliding: c.LimiterMiddleware != nil && c.LimiterMiddleware.slides(),
+		Limits:  c.Limits, Lockout: c.Lockout,
 		Include: c.Include, Exclude: c.Exclude, Methods: c.Methods, Exempt: c.Exempt,
 		SkipFailedRequests: c.SkipFailedRequests, SkipSuccessfulRequests: c.SkipSuccessfulRequests,
 		Message: c.Message, RetryAfter: c.RetryAfter, ReturnError: c.ReturnError, Headers: c.Headers, DryRun: c.DryRun, Observer: c.Observer,
@@ -127,14 +139,14 @@ func (c *Config) options() *engine.Options {
 
 func (c *Config) callbacks() engine.Callbacks[fiber.Ctx] {
 	return engine.Callbacks[fiber.Ctx]{
-		LimitFunc: c.limitFunc(), Cost: c.Cost, Key: c.Key, KeyGenerator: c.KeyGenerator,
+		LimitFunc: c.limitFunc(), LimitsFunc: c.LimitsFunc, Cost: c.Cost, Key: c.Key, KeyGenerator: c.KeyGenerator,
 		Next: c.Next, Failed: c.Failed, LimitReached: c.LimitReached,
 	}
 }
 
 func (c *Config) check() error {
-	if c.LimitFunc != nil && (c.MaxFunc != nil || c.ExpirationFunc != nil) {
-		return engine.Invalid("LimitFunc", "set together with MaxFunc or ExpirationFunc", "return both from LimitFunc")
+	if (c.LimitFunc != nil || c.LimitsFunc != nil || len(c.Limits) > 0) && (c.MaxFunc != nil || c.ExpirationFunc != nil) {
+		return engine.Invalid("MaxFunc or ExpirationFunc", "set together with LimitFunc, LimitsFunc or Limits", "choose the whole Limit in one place")
 	}
 	return nil
 }

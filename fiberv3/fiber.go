@@ -31,6 +31,8 @@ var framework = &web.Fiber[fiber.Ctx]{
 	Params:  func(c fiber.Ctx) (string, []string) { return c.Route().Path, c.Route().Params },
 	Param:   func(c fiber.Ctx, name string) string { return c.Params(name) },
 
+	Endpoint: endpointOf,
+
 	NewError:  func(status int, message string) error { return fiber.NewError(status, message) },
 	StatusOf:  web.StatusOf(func(e *fiber.Error) int { return e.Code }),
 	Abandoned: fiber.Ctx.IsAbandoned,
@@ -75,4 +77,11 @@ func routesOf(c fiber.Ctx) web.Routes {
 		}
 	}
 	return stacks
+}
+
+func endpointOf(c fiber.Ctx, _ *web.App) string {
+	if route := c.Endpoint(); route != nil {
+		return route.Path
+	}
+	return ""
 }

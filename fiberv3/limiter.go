@@ -7,9 +7,11 @@ package limiter
 
 import (
 	"context"
+	"time"
 
 	"github.com/gofiber/fiber/v3"
 
+	"github.com/limiter/limiter/internal/count"
 	"github.com/limiter/limiter/internal/engine"
 	"github.com/limiter/limiter/storage"
 )
@@ -79,8 +81,8 @@ func (l *Limiter) Peek(c fiber.Ctx) (Result, error) { return l.engine.ForRequest
 func (l *Limiter) Reset(c fiber.Ctx) (Result, error) { return l.engine.ForRequest(c, storage.Reset) }
 
 // TakeKey counts one event outside HTTP, such as a WebSocket message or a job.
-// It uses the Config's limit. If you use LimitFunc, pass the Limit that it
-// returns for this key.
+// It uses the Config's limits. If you use LimitFunc or LimitsFunc, pass the
+// limits that it returns for this key.
 //
 // A refusal is not an error. The error is for an empty key, an ended ctx, or a
 // store that fails under [FailClosed].
@@ -95,7 +97,55 @@ func (l *Limiter) PeekKey(ctx context.Context, key Key, limits ...Limit) (Result
 
 // ResetKey clears a key's counts for the given limits. Without any, it clears
 // them for every limit that this Limiter has used since the program started. It
-// returns an error if the store could not be cleared.
+// also ends a block or a lockout. It returns an error if the store could not be cleared.
 func (l *Limiter) ResetKey(ctx context.Context, key Key, limits ...Limit) (Result, error) {
 	return l.engine.ForKey(ctx, storage.Reset, key, limits)
 }
+
+// Inspect is like [Limiter.PeekKey], but returns the standing under each limit, in order.
+func (l *Limiter) Inspect(ctx context.Context, key Key, limits ...Limit) ([]Result, error) {
+	return l.engine.Inspect(ctx, key, limits)
+}
+
+// Block refuses a key for d, under every limit and on every instance. It never
+// shortens a block or a wait. [Limiter.ResetKey] ends it. If the store fails, Block
+// returns an error: the key is then blocked in this process, and elsewhere once
+// the store is back.
+func (l *Limiter) Block(ctx context.Context, key Key, d time.Duration) error {
+	return l.engine.Block(ctx, key, d)
+}
+
+// Wait blocks until the key is admitted, and takes cost. Waiters in one process go
+// in order. Wait fails at once, and uses nothing, if the cost can never fit or if
+// the turn would come after the deadline of ctx.
+func (l *Limiter) Wait(ctx context.Context, key Key, cost int, limits ...Limit) error {
+	return l.engine.Wait(ctx, key, cost, limits)
+}
+
+// Reserve is [Limiter.TakeKey] with a cost, which can be an estimate. Check the
+// Hold's Allowed, and call its Settle when the true cost is known.
+func (l *Limiter) Reserve(ctx context.Context, key Key, cost int, limits ...Limit) (Hold, error) {
+	result, hold, err := l.engine.Reserve(ctx, key, cost, limits)
+	return Hold{result, hold}, err
+}
+
+// Hold returns what this limiter took for the request. It stays valid after the
+// handler has returned, so a stream writer can settle it.
+func (l *Limiter) Hold(c fiber.Ctx) Hold {
+	result, hold := l.engine.Hold(c)
+	return Hold{result, hold}
+}
+
+// Hold is a cost that has been taken, and that can be corrected once.
+type Hold struct {
+	Result
+	hold count.Hold
+}
+
+// Settle replaces the cost by the true one, and frees any slot under an InFlight
+// limit. Less is given back. More is charged even past the limit: a window keeps
+// that debt until it ends, and a bucket until it has refilled.
+//
+// Only the first call counts, and a Hold that took nothing ignores it. If the store
+// fails or ctx ends, the change is written later. A negative cost is an error.
+func (h Hold) Settle(ctx context.Context, cost int) error { return h.hold.Settle(ctx, cost) }

@@ -8,8 +8,10 @@ import (
 
 // These types are the same for Fiber v2 and v3. Package core documents their fields.
 type (
-	// Limit is a number of requests in a window.
+	// Limit is what a key may use: a window, a bucket, a calendar period or requests in flight.
 	Limit = core.Limit
+	// Period is a span of the calendar.
+	Period = core.Period
 	// Result is a key's standing with a limiter.
 	Result = core.Result
 	// Key names a counter outside a request. See [IPKey], [UserKey] and the like.
@@ -34,6 +36,14 @@ type (
 
 // ErrNoKey is the error for the zero [Key].
 var ErrNoKey = core.ErrNoKey
+
+// The values of Limit.Period.
+const (
+	Day   = core.Day
+	Week  = core.Week // from Monday
+	Month = core.Month
+	Year  = core.Year
+)
 
 // The values of Config.OnStorageError.
 const (

@@ -39,6 +39,13 @@ const (
 	// Charge uses up Cost even past the limit. It is for requests that were
 	// admitted without the store, in a window that ends at Charged.
 	Charge
+	// Renew moves slots that were taken in the window that ends at Charged into the
+	// current one, so that they do not lapse.
+	Renew
+	// Block refuses the key until Charged, or for longer if it is blocked already.
+	// With a Cost it is a lockout: it adds one to Count, which then lasts for a Window
+	// after the block, and it does nothing to a key that is blocked.
+	Block
 )
 
 // Op is one operation on one key.
@@ -46,14 +53,19 @@ type Op struct {
 	Kind     Kind
 	Sliding  bool  // weigh in the previous window
 	KeepsEnd bool  // a running window keeps its end, whatever Window is now
-	Max      int64 // the limit
+	InFlight bool  // count slots, which lapse unless they are renewed in each Window
+	Max      int64 // the limit, or the tokens that a bucket gains in each Window
 	Cost     int64 // not negative
 	Window   int64 // the window's length, at least 1
 	Now      int64 // the caller's clock
-	Charged  int64 // for Refund and Charge: State.End in the Result of the Take
+	Charged  int64 // for Refund, Charge and Renew: State.End in the Result of the Take
+	Burst    int64 // if not 0, the size of a token bucket. See [MaxBucket]
+	Ends     int64 // if not 0, the end of a window that opens now
 }
 
-// State is what a backend keeps for a key. The zero State is a key never seen.
+// State is what a backend keeps for a key: three numbers from 0 to 2^53-1. The
+// zero State is a key never seen. The comments are for a window. Buckets and
+// blocks use the fields in their own ways, so leave their meaning to [Apply].
 type State struct {
 	End      int64 // when the current window ends
 	Count    int64 // used in the current window
@@ -64,7 +76,7 @@ type State struct {
 type Result struct {
 	Allowed   bool  // Cost fits in what was left
 	Remaining int64 // left after the operation
-	ResetIn   int64 // until the current window ends
+	ResetIn   int64 // until the current window ends, or the bucket is full
 	RetryIn   int64 // if not Allowed, until Cost fits
 	State     State // as of Op.Now
 }
@@ -79,10 +91,14 @@ type IncrementFunc func(ctx context.Context, key string, window time.Duration) (
 
 // Apply implements [Counter].
 func (f IncrementFunc) Apply(ctx context.Context, key string, op Op) (Result, error) {
-	if op.Kind != Take && op.Kind != Charge || op.Cost != 1 || op.Sliding {
+	if op.Kind != Take && op.Kind != Charge || op.Cost != 1 || op.Sliding || op.InFlight || op.Burst > 0 {
 		return Result{}, fmt.Errorf("an IncrementFunc can only count one request in a fixed window: %w", errors.ErrUnsupported)
 	}
-	count, resetAt, err := f(ctx, key, time.Duration(op.Window)*time.Millisecond)
+	window := op.Window
+	if op.Ends != 0 {
+		window = max(op.Ends-op.Now, 1)
+	}
+	count, resetAt, err := f(ctx, key, time.Duration(window)*time.Millisecond)
 	if err != nil {
 		return Result{}, err
 	}

@@ -1,33 +1,19 @@
 package storage
 
-import (
-	"github.com/limiter/limiter/internal/format"
-)
+import "github.com/limiter/limiter/internal/format"
 
-// maxLag is how far a caller's clock may trail the one that opened the window.
-// Requests that overtake each other trail a little; more than this is a clock
-// that stepped back.
-const maxLag = 10_000
+// slotWait is the wait to report for a slot, since nobody knows when one will be free.
+const slotWait = 1000
 
-// Apply is the window arithmetic: it returns the State to keep after op, and
-// op's Result. A State that comes back unchanged need not be stored.
-//
-// redis.lua makes the same change of State, and storagetest holds the two together.
-func Apply(s State, op Op) (next State, res Result) {
-	next = s.Next(&op, &res)
-	return next, res
-}
-
-// Next is [Apply] without the copying of Op and Result, for the fastest backends.
-func (s State) Next(op *Op, res *Result) State {
-	if op.Kind == Reset {
-		s = State{}
-	}
+// nextWindow serves fixed, sliding and calendar windows, and requests in flight.
+// Those are counted in the window where they were taken or last renewed, and
+// stay in view for the whole of the next.
+func (s State) nextWindow(op *Op, res *Result) State {
 	if s.End-op.Now > op.Window+maxLag && !op.KeepsEnd {
 		s.End = op.Now + op.Window
 	}
-	now := s.At(op)
-	if op.Kind == Refund && now.refund(op) || op.Kind == Charge && now.charge(op) {
+	now := s.at(op)
+	if op.Kind != Take && now.adjust(op) {
 		s = now
 	}
 
@@ -36,8 +22,11 @@ func (s State) Next(op *Op, res *Result) State {
 		left = min(left, op.Window)
 	}
 	limit := min(op.Max, format.MaxCount)
-	used := now.Count + weigh(now.Previous, min(left, op.Window), op.Window)
+	used := now.used(op)
 	allowed := limit > 0 && op.Cost <= max(limit-used, 0)
+	if op.InFlight {
+		left = slotWait
+	}
 	var retry int64
 	if !allowed {
 		retry = now.retryIn(op, limit, left)
@@ -46,8 +35,51 @@ func (s State) Next(op *Op, res *Result) State {
 		used += op.Cost
 		s = now
 	}
-	res.Allowed, res.Remaining, res.ResetIn, res.RetryIn, res.State = allowed, max(op.Max-used, 0), left, retry, now
+	res.Allowed, res.Remaining, res.State = allowed, max(op.Max-used, 0), now
+	res.ResetIn, res.RetryIn = left, retry
 	return s
+}
+
+// at moves s on to the window that holds op.Now.
+func (s State) at(op *Op) State {
+	switch {
+	case op.Now < s.End:
+		return s
+	case s.Count > 0 && op.Now < s.End+op.Retention():
+		return State{End: s.End + op.Window, Previous: min(s.Count, blockMark-1)}
+	case op.Ends != 0:
+		return State{End: max(op.Ends, op.Now+1)}
+	}
+	return State{End: op.Now + op.Window}
+}
+
+func (s State) used(op *Op) int64 {
+	if s.Previous == 0 || op.InFlight {
+		return s.Count + s.Previous
+	}
+	return s.Count + weigh(s.Previous, min(s.End-op.Now, op.Window), op.Window)
+}
+
+// weigh returns the share of the previous window's count that is still in view.
+// Rounding up would refuse a client that is steadily under a small limit. It uses
+// floats so that Lua gets the same answer.
+func weigh(previous, left, window int64) int64 {
+	return int64(float64(previous) * float64(left) / float64(window))
+}
+
+// adjust makes the change of a Refund, a Charge or a Renew, and reports whether there is one.
+func (s *State) adjust(op *Op) bool {
+	switch {
+	case op.Kind == Refund:
+		return s.refund(op)
+	case op.Kind == Charge:
+		return s.charge(op)
+	case op.Kind == Renew && op.Charged != s.End:
+		s.refund(op)
+		s.Count += min(op.Cost, format.MaxCount-s.Count)
+		return true
+	}
+	return false
 }
 
 // refund reports whether the window that was charged still counts.
@@ -66,56 +98,28 @@ func (s *State) refund(op *Op) bool {
 // charge reports whether the window to charge still counts. It adds to the
 // window that is open here, or else opens the caller's.
 func (s *State) charge(op *Op) bool {
-	if op.Cost == 0 || op.Now >= op.Charged+op.Retention() {
-		return false
-	}
-	end, count := min(op.Charged, op.Now+op.Window), &s.Count
-	if op.Now >= op.Charged {
-		end, count = op.Charged+op.Window, &s.Previous
-	}
-	if s.Count == 0 && s.Previous == 0 {
-		s.End = end
-	}
-	*count += min(op.Cost, format.MaxCount-*count)
-	return true
-}
-
-// Expires returns the time from which s no longer matters and may be deleted.
-func (s State) Expires(op Op) int64 { return s.End + op.Retention() }
-
-// Retention is how long a count matters after its window has ended.
-func (op *Op) Retention() int64 {
-	if op.Sliding {
-		return op.Window
-	}
-	return 0
-}
-
-// At moves s on to the window that holds op.Now.
-func (s State) At(op *Op) State {
+	empty := s.Count == 0 && s.Previous == 0
 	switch {
-	case op.Now < s.End:
-		return s
-	case s.Count > 0 && op.Now < s.End+op.Retention():
-		return State{End: s.End + op.Window, Previous: s.Count}
+	case op.Cost == 0 || op.Now >= op.Charged+op.Retention():
+		return false
+	case op.Now < op.Charged:
+		if empty {
+			s.End = min(op.Charged, op.Now+op.Window)
+		}
+		s.Count += min(op.Cost, format.MaxCount-s.Count)
+	default:
+		if empty {
+			s.End = op.Charged + op.Window
+		}
+		s.Previous += min(op.Cost, blockMark-1-s.Previous)
 	}
-	return State{End: op.Now + op.Window}
-}
-
-// weigh returns the share of the previous window's count that is still in
-// view. Rounding up would refuse a client that is steadily under a small limit.
-// It uses floats so that Lua gets the same answer.
-func weigh(previous, left, window int64) int64 {
-	if previous == 0 {
-		return 0
-	}
-	return int64(float64(previous) * float64(left) / float64(window))
+	return true
 }
 
 // retryIn returns the time until a refused op fits. One that never will is
 // told the window's end.
 func (s State) retryIn(op *Op, limit, left int64) int64 {
-	if !op.Sliding || limit <= 0 || op.Cost > limit {
+	if !op.Sliding || op.InFlight || limit <= 0 || op.Cost > limit {
 		return left
 	}
 	fading, room := s.Previous, limit-op.Cost-s.Count

@@ -2,6 +2,7 @@
 package answer
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"strconv"
@@ -31,37 +32,65 @@ func BodyOf(message, code string) string {
 // Decision is one limiter's count of a request, and how to show it.
 type Decision struct {
 	Style *Style
-	count.Decision
+	*count.Decision
 }
 
 // Summary returns the Decision as the app sees it.
-func (d *Decision) Summary() core.Result {
-	r := core.Result{
-		Allowed:   !d.Stopped(),
-		Limit:     int(d.Op.Max),
-		Remaining: int(d.Result.Remaining),
-		Window:    time.Duration(d.Op.Window) * time.Millisecond,
-		Reset:     time.Duration(d.ResetIn()) * time.Millisecond,
-		Degraded:  d.Err != nil,
-	}
-	if !r.Allowed {
-		r.RetryAfter = time.Duration(d.retryAfter()) * time.Millisecond
+func (d Decision) Summary() core.Result {
+	r := d.SummaryOf(d.Lead)
+	r.Allowed, r.RetryAfter = true, 0
+	if d.Stopped() {
+		r.Allowed, r.RetryAfter = false, time.Duration(d.retryAfter())*time.Millisecond
 	}
 	return r
 }
 
-func (d *Decision) retryAfter() int64 {
+// SummaryOf returns the standing under one of the Decision's limits.
+func (d Decision) SummaryOf(p *count.Part) core.Result {
+	r := core.Result{
+		Allowed:   p.Fits,
+		Name:      d.nameOf(p),
+		Limit:     int(p.Rule.Size()),
+		Remaining: int(p.Result.Remaining),
+		Window:    time.Duration(windowOf(p)) * time.Millisecond,
+		Reset:     time.Duration(p.ResetIn()) * time.Millisecond,
+		Blocked:   d.Blocked,
+		Degraded:  d.Err != nil,
+	}
+	if !p.Fits {
+		r.RetryAfter = cmp.Or(d.Style.RetryAfter, r.Reset)
+	}
+	return r
+}
+
+func (d Decision) nameOf(p *count.Part) string { return cmp.Or(p.Rule.Limit.Name, d.Style.Name) }
+
+// windowOf returns the milliseconds in which a key can use its whole limit once.
+func windowOf(p *count.Part) int64 {
+	switch op := &p.Op; {
+	case op.InFlight:
+		return 0
+	case op.Burst > 0:
+		return (op.Burst*op.Window + op.Max - 1) / op.Max
+	}
+	return p.Op.Window
+}
+
+func (d Decision) retryAfter() int64 {
 	if fixed := d.Style.RetryAfter; fixed != 0 {
 		return fixed.Milliseconds()
 	}
-	return d.Result.RetryIn
+	return d.Lead.Result.RetryIn
 }
 
-func (d *Decision) shows(set core.Headers) bool { return d.Style.Headers&set != 0 && d.HasFigures() }
+func (d Decision) shows(set core.Headers) bool {
+	return d.Style.Headers&set != 0 && d.Lead.HasFigures() && d.Outcome != core.Unavailable
+}
 
 // Writer writes the answer to one request after another.
 type Writer struct {
 	buf                           []byte
+	names                         []string // of the items in a list
 	limit, remaining, reset, wait number
 }
 

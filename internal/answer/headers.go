@@ -6,6 +6,7 @@ import (
 	"github.com/valyala/fasthttp"
 
 	"github.com/limiter/limiter/core"
+	"github.com/limiter/limiter/internal/count"
 	"github.com/limiter/limiter/internal/text"
 )
 
@@ -19,7 +20,7 @@ var (
 )
 
 // Headers writes the headers of the limiters that counted a request, outermost first.
-func (w *Writer) Headers(h *fasthttp.ResponseHeader, stack []*Decision) {
+func (w *Writer) Headers(h *fasthttp.ResponseHeader, stack []Decision) {
 	sets := setsOf(stack)
 	if sets&core.RateLimitHeaders != 0 {
 		w.writeThree(h, tightest(stack, core.RateLimitHeaders), &plainNames)
@@ -33,7 +34,7 @@ func (w *Writer) Headers(h *fasthttp.ResponseHeader, stack []*Decision) {
 	}
 }
 
-func setsOf(stack []*Decision) (sets core.Headers) {
+func setsOf(stack []Decision) (sets core.Headers) {
 	for _, d := range stack {
 		sets |= d.Style.Headers
 	}
@@ -41,27 +42,23 @@ func setsOf(stack []*Decision) (sets core.Headers) {
 }
 
 // tightest returns the limiter that refused, else the one with least remaining.
-func tightest(stack []*Decision, set core.Headers) (shown *Decision) {
+func tightest(stack []Decision, set core.Headers) (shown *count.Part) {
 	for _, d := range stack {
 		switch {
 		case d.Stopped() && !d.shows(set):
 			return nil // another limiter's figures would explain nothing
-		case d.Stopped():
-			return d
-		case !d.shows(set):
-		case shown == nil || d.Result.Remaining < shown.Result.Remaining,
-			d.Result.Remaining == shown.Result.Remaining && d.Result.ResetIn > shown.Result.ResetIn:
-			shown = d
+		case d.shows(set) && (shown == nil || d.Lead.Tighter(shown)):
+			shown = d.Lead
 		}
 	}
 	return shown
 }
 
-func (w *Writer) writeThree(h *fasthttp.ResponseHeader, d *Decision, names *names) {
-	if d != nil {
-		h.SetCanonical(names.limit, w.limit.of(d.Op.Max))
-		h.SetCanonical(names.remaining, w.remaining.of(d.Result.Remaining))
-		h.SetCanonical(names.reset, w.reset.of(seconds(d.ResetIn())))
+func (w *Writer) writeThree(h *fasthttp.ResponseHeader, p *count.Part, names *names) {
+	if p != nil {
+		h.SetCanonical(names.limit, w.limit.of(p.Rule.Size()))
+		h.SetCanonical(names.remaining, w.remaining.of(p.Result.Remaining))
+		h.SetCanonical(names.reset, w.reset.of(seconds(p.ResetIn())))
 	}
 }
 

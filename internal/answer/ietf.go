@@ -1,12 +1,14 @@
 package answer
 
 import (
+	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/valyala/fasthttp"
 
 	"github.com/limiter/limiter/core"
+	"github.com/limiter/limiter/internal/count"
 )
 
 var (
@@ -15,49 +17,58 @@ var (
 )
 
 // appendPolicy leaves out a window that is not whole seconds, which is all that w can hold.
-func appendPolicy(b []byte, d *Decision) []byte {
-	b = appendParam(b, 'q', d.Op.Max)
-	if d.Op.Window%1000 == 0 {
-		b = appendParam(b, 'w', d.Op.Window/1000)
+func appendPolicy(b []byte, _ Decision, p *count.Part) []byte {
+	b = appendParam(b, 'q', p.Rule.Size())
+	if p.Op.InFlight {
+		return append(b, `;qu="concurrent-requests"`...)
+	}
+	if window := windowOf(p); window%1000 == 0 {
+		b = appendParam(b, 'w', window/1000)
 	}
 	return b
 }
 
 // appendStatus has the parameters of draft 11 (r, t) and of draft 12 (a, w). The
 // draft wants a refusal's to agree with its Retry-After.
-func appendStatus(b []byte, d *Decision) []byte {
-	wait := seconds(d.ResetIn())
-	if d.Stopped() {
+func appendStatus(b []byte, d Decision, p *count.Part) []byte {
+	wait := seconds(p.ResetIn())
+	if !p.Fits && d.Style.RetryAfter != 0 {
 		wait = seconds(d.retryAfter())
 	}
-	b = appendParam(b, 'r', d.Result.Remaining)
+	b = appendParam(b, 'r', p.Result.Remaining)
 	b = appendParam(b, 't', wait)
-	b = appendParam(b, 'a', d.Result.Remaining)
+	b = appendParam(b, 'a', p.Result.Remaining)
 	return appendParam(b, 'w', wait)
 }
 
-func (w *Writer) writeList(h *fasthttp.ResponseHeader, name []byte, stack []*Decision, params func([]byte, *Decision) []byte) {
+// writeList writes an item for each limit.
+func (w *Writer) writeList(h *fasthttp.ResponseHeader, header []byte, stack []Decision, params func([]byte, Decision, *count.Part) []byte) {
 	b := w.buf[:0]
-	for i, d := range stack {
-		if !d.shows(core.IETFHeaders) {
-			continue
-		}
-		if len(b) > 0 {
-			b = append(b, ", "...)
-		}
-		b = appendQuoted(append(b, '"'), d.Style.Name)
-		for _, outer := range stack[:i] {
-			if outer.shows(core.IETFHeaders) && strings.EqualFold(outer.Style.Name, d.Style.Name) {
-				b = strconv.AppendInt(append(b, "%-"...), int64(i+1), 10)
-				break
+	w.names = w.names[:0]
+	for _, d := range stack {
+		for i := 0; i < len(d.Parts) && d.shows(core.IETFHeaders); i++ {
+			if p := &d.Parts[i]; p.HasFigures() {
+				b = params(w.appendName(b, d.nameOf(p)), d, p)
 			}
 		}
-		b = params(append(b, '"'), d)
 	}
 	w.buf = b
 	if len(b) > 0 {
-		h.SetCanonical(name, b)
+		h.SetCanonical(header, b)
 	}
+}
+
+// appendName starts an item. Names must differ, in any case.
+func (w *Writer) appendName(b []byte, name string) []byte {
+	if len(b) > 0 {
+		b = append(b, ", "...)
+	}
+	b = appendQuoted(append(b, '"'), name)
+	if slices.ContainsFunc(w.names, func(earlier string) bool { return strings.EqualFold(earlier, name) }) {
+		b = strconv.AppendInt(append(b, "%-"...), int64(len(w.names)+1), 10)
+	}
+	w.names = append(w.names, name)
+	return append(b, '"')
 }
 
 // appendQuoted writes the inside of a structured-field string. What that cannot

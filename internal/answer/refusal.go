@@ -23,7 +23,7 @@ var (
 const UnavailableMessage = "Service Unavailable"
 
 // Refuse sets the status and the headers for d, which stopped the request.
-func (w *Writer) Refuse(h *fasthttp.ResponseHeader, d *Decision, stack []*Decision) {
+func (w *Writer) Refuse(h *fasthttp.ResponseHeader, d Decision, stack []Decision) {
 	earlier := inspect(h)
 	if earlier.cacheRules {
 		for _, name := range cacheRules {
@@ -45,7 +45,7 @@ func (w *Writer) Refuse(h *fasthttp.ResponseHeader, d *Decision, stack []*Decisi
 }
 
 // Body writes the JSON body for d.
-func (w *Writer) Body(response *fasthttp.Response, d *Decision) {
+func (w *Writer) Body(response *fasthttp.Response, d Decision) {
 	start := d.Style.Body
 	if d.Outcome == core.Unavailable {
 		start = unavailableBody

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"math"
 	"testing"
+	"time"
 
 	"github.com/gofiber/fiber/v2"
 
@@ -28,6 +29,8 @@ func TestNoAllocations(t *testing.T) {
 		"user":         {Key: limiter.Join(limiter.ByUser("number"), limiter.ByUser("bytes"), limiter.ByUser("stringer"))},
 		"organization": {Key: limiter.ByOrganizationIP("number")},
 		"others":       {Key: limiter.Join(limiter.FirstOf(limiter.ByHeader("None"), limiter.ByHeader("K")), limiter.ByParam("p"), byQuery("q"))},
+		"route":        {Key: limiter.ByRoute()},
+		"lockout":      {Lockout: []time.Duration{time.Hour}},
 		"scope":        {Include: []string{"/api/a"}, Exclude: []string{"/x/*"}, Methods: []string{"GET"}, Exempt: []string{"10.9.0.0/16"}},
 		"features": {
 			LimiterMiddleware: limiter.SlidingWindow{}, SkipFailedRequests: true, Observer: discard{},
@@ -70,4 +73,26 @@ func TestNoAllocationsForAHandlersError(t *testing.T) {
 		})
 	}
 	equal(t, allocs(limiter.New(limiter.Config{SkipFailedRequests: true})), allocs(func(c *fiber.Ctx) error { return c.Next() }))
+}
+
+func TestNoAllocationsForAnyKind(t *testing.T) {
+	plan := limits{{Max: 1e9, Name: "named"}, {Max: 1e9, Burst: 1e9}, {Max: 1e9, Period: limiter.Month, Zone: time.Local}, {Max: 9, InFlight: true}}
+	spent := append(limits{{Max: 1, Window: time.Hour}}, plan...)
+	for name, cfg := range map[string]limiter.Config{"list": {Limits: plan}, "callback": {LimitsFunc: func(*fiber.Ctx) limits { return plan }}, "refused": {Limits: spent}} {
+		cfg.Name, cfg.Headers, cfg.Observer = name, limiter.IETFHeaders, discard{}
+		l := mustLimiter(t, cfg)
+		s := behind(l.Handler(), func(c *fiber.Ctx) error { return l.Hold(c).Settle(t.Context(), 2) })
+		ctx, _ := get().parse()
+		if allocs := testing.AllocsPerRun(300, func() {
+			ctx.Response.Reset()
+			ctx.ResetUserValues()
+			s.handler(ctx)
+			hold, _ := l.Reserve(t.Context(), clientKey, 5, plan...)
+			_ = hold.Settle(t.Context(), 1)
+			_ = l.Wait(t.Context(), clientKey, 1, plan[:3]...)
+			_, _ = l.TakeKey(t.Context(), clientKey, plan[0])
+		}); allocs != 0 {
+			t.Errorf("%s: %v allocations", name, allocs)
+		}
+	}
 }

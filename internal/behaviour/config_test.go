@@ -25,34 +25,40 @@ func TestBadConfig(t *testing.T) {
 	increment := storage.IncrementFunc(func(context.Context, string, time.Duration) (int64, time.Time, error) { return 1, time.Now(), nil })
 	t.Setenv("NO_UNIT", "60/10")
 	for want, config := range map[string]cfg{
-		"Max is -1: give":                               {Max: -1},
-		`KeyPrefix is "{a}": give`:                      {KeyPrefix: "{a}"},
-		`Window is "1M": M could mean month or minute`:  {Window: "1M"},
-		"ReturnError is set together with LimitReached": {ReturnError: true, LimitReached: ok},
-		"MaxKeys is -1: give":                           {MaxKeys: -1},
-		"Expiration is -1s: give":                       {Expiration: -time.Second},
-		"Expiration is 60ns: give":                      {Expiration: 60},
-		`Window is "soon": write`:                       {Window: "soon"},
-		`Window is "1m" while Expiration is 1s: keep`:   {Window: "1m", Expiration: time.Second},
-		`NO_UNIT, whose value is "60/10": give`:         {LimitEnv: "NO_UNIT"},
-		`LimitEnv is "A=5/1s": give`:                    {LimitEnv: "A=5/1s"},
-		"RetryAfter is 30ns: give":                      {RetryAfter: 30},
-		"StorageTimeout is -1ns: give":                  {StorageTimeout: -1},
-		"OnStorageError is 9: use":                      {OnStorageError: 9},
-		"Headers is 12: use":                            {Headers: limiter.NoHeaders | limiter.IETFHeaders},
-		"KeyGenerator is set together with Key: keep":   {Key: limiter.ByIP(), KeyGenerator: (*fiber.Ctx).IP},
-		"Counter is set together with Storage: keep":    {Storage: &faulty{}, Counter: increment},
-		"Storage is a nil *memory.Storage: open":        {Storage: (*memory.Storage)(nil)},
-		"Failed is set, but nothing asks it: set":       {Failed: func(*fiber.Ctx, error) bool { return true }},
-		"Counter is an IncrementFunc: implement":        {Counter: increment, SkipFailedRequests: true},
-		"IncrementFunc: implement storage.Counter to ":  {Counter: increment, LimiterMiddleware: limiter.SlidingWindow{}},
-		`Include is "api/*": start`:                     {Include: []string{"api/*"}},
-		`Include is "": start`:                          {Include: []string{""}},
-		`Exclude is "/a/*/b": a *`:                      {Exclude: []string{"/a/*/b"}},
-		`Include is "/users/:id": patterns have no`:     {Include: []string{"/users/:id"}},
-		`Include is "/a?b=1": patterns match`:           {Include: []string{"/a?b=1"}},
-		`Methods is "GET, POST": give`:                  {Methods: []string{"GET, POST"}},
-		`Exempt is "10.0.0.0/33": give`:                 {Exempt: []string{"10.0.0.0/33"}},
+		"Max is -1: give":                                     {Max: -1},
+		`KeyPrefix is "{a}": give`:                            {KeyPrefix: "{a}"},
+		`Window is "1M": M could mean month or minute`:        {Window: "1M"},
+		"ReturnError is set together with LimitReached":       {ReturnError: true, LimitReached: ok},
+		"Limits is set together with Max":                     {Max: 1, Limits: limits{{Max: 1}}},
+		"limit 2 of 2 makes no sense: give it a positive Max": {Limits: limits{{Max: 1}, {Window: time.Hour}}},
+		"Lockout is [60ns]: give":                             {Lockout: []time.Duration{60}},
+		"LimitsFunc is set together with LimitFunc":           {LimitFunc: refuseAll, LimitsFunc: func(*fiber.Ctx) limits { return nil }},
+		"several limits, a bucket":                            {Counter: increment, Limits: limits{{Max: 1, Burst: 2}}},
+		"InFlight or Lockout":                                 {Counter: increment, Lockout: []time.Duration{time.Hour}},
+		"MaxKeys is -1: give":                                 {MaxKeys: -1},
+		"Expiration is -1s: give":                             {Expiration: -time.Second},
+		"Expiration is 60ns: give":                            {Expiration: 60},
+		`Window is "soon": write`:                             {Window: "soon"},
+		`Window is "1m" while Expiration is 1s: keep`:         {Window: "1m", Expiration: time.Second},
+		`NO_UNIT, whose value is "60/10": give`:               {LimitEnv: "NO_UNIT"},
+		`LimitEnv is "A=5/1s": give`:                          {LimitEnv: "A=5/1s"},
+		"RetryAfter is 30ns: give":                            {RetryAfter: 30},
+		"StorageTimeout is -1ns: give":                        {StorageTimeout: -1},
+		"OnStorageError is 9: use":                            {OnStorageError: 9},
+		"Headers is 12: use":                                  {Headers: limiter.NoHeaders | limiter.IETFHeaders},
+		"KeyGenerator is set together with Key: keep":         {Key: limiter.ByIP(), KeyGenerator: (*fiber.Ctx).IP},
+		"Counter is set together with Storage: keep":          {Storage: &faulty{}, Counter: increment},
+		"Storage is a nil *memory.Storage: open":              {Storage: (*memory.Storage)(nil)},
+		"Failed is set, but nothing asks it: set":             {Failed: func(*fiber.Ctx, error) bool { return true }},
+		"Counter is an IncrementFunc: implement":              {Counter: increment, SkipFailedRequests: true},
+		"IncrementFunc: implement storage.Counter to ":        {Counter: increment, LimiterMiddleware: limiter.SlidingWindow{}},
+		`Include is "api/*": start`:                           {Include: []string{"api/*"}},
+		`Include is "": start`:                                {Include: []string{""}},
+		`Exclude is "/a/*/b": a *`:                            {Exclude: []string{"/a/*/b"}},
+		`Include is "/users/:id": patterns have no`:           {Include: []string{"/users/:id"}},
+		`Include is "/a?b=1": patterns match`:                 {Include: []string{"/a?b=1"}},
+		`Methods is "GET, POST": give`:                        {Methods: []string{"GET, POST"}},
+		`Exempt is "10.0.0.0/33": give`:                       {Exempt: []string{"10.0.0.0/33"}},
 	} {
 		config.Name = "n"
 		_, err := limiter.NewLimiter(config)
@@ -121,7 +127,7 @@ func TestLimitEnv(t *testing.T) {
 		equal(t, limitHeaders(s.send(get())), test.want)
 		equal(t, logs.count("API_RATE_LIMIT is not set"), test.warnings)
 	}
-	for _, value := range []string{"60", "60/", "/10s", "0/1s", "-1/1s", "1.5/1s", "60/10x", "60/1s/2", "of", "1000/1M", "1000/M", "1,5/h", `"60/s`} {
+	for _, value := range []string{"60", "60/", "/10s", "0/1s", "-1/1s", "1.5/1s", "60/10x", "60/1s/2", "of", "1000/1M", "1000/M", "5/s,", "5/s, 9/s", "5/2month", "5/s, 9", "1,5/h", `"60/s`} {
 		t.Setenv("API_RATE_LIMIT", value)
 		if _, err := limiter.NewLimiter(limiter.Config{LimitEnv: "API_RATE_LIMIT"}); err == nil {
 			t.Errorf("%q was accepted", value)

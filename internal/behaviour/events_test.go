@@ -88,7 +88,7 @@ func TestDecisions(t *testing.T) {
 		refusal, wait := first.decisions[1], time.Minute-160*time.Millisecond
 		equal(t, refusal, limiter.Decision{
 			Time: time.UnixMilli(946684800160), Limiter: "api", Backend: "storage", Outcome: limiter.Refused, Key: first.decisions[3].Key,
-			Result: limiter.Result{Limit: 1, Window: time.Minute, Reset: wait, RetryAfter: wait},
+			Result: limiter.Result{Name: "api", Limit: 1, Window: time.Minute, Reset: wait, RetryAfter: wait},
 			Client: netip.MustParseAddr(client), Method: "POST", Path: "/b", Context: ctx, StorageTime: 80 * time.Millisecond,
 		})
 		equal(t, store.rows["rl1_"+refusal.Key.String()] != nil, true)
@@ -105,7 +105,7 @@ func TestLogRefusals(t *testing.T) {
 		}, fiber.Config{UnescapePath: true})
 		s.expect(t, "429 429 429", at("GET /a%0Aforged", "K: hunter2"))
 		equal(t, logs.count("\n"), 1)
-		equal(t, logs.count(`limiter=api outcome=refused limit=0 reset=1m0s client=192.0.2.1 method=GET path="/a\nforged" key=`), 1)
+		equal(t, logs.count(`limiter=api outcome=refused limit=0 window=1m0s reset=1m0s client=192.0.2.1 method=GET path="/a\nforged" key=`), 1)
 		equal(t, logs.count("hunter2"), 0)
 		for i := range 1000 {
 			s.send(get(fmt.Sprint("K: ", i)))

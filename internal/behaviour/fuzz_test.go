@@ -13,7 +13,7 @@ import (
 	"github.com/gofiber/fiber/v2"
 
 	"github.com/limiter/limiter"
-	"github.com/limiter/limiter/internal/limits"
+	parse "github.com/limiter/limiter/internal/limits"
 )
 
 // answer sends a request that may be malformed, and says whether it was read.
@@ -46,11 +46,11 @@ func FuzzWindow(f *testing.F) {
 }
 
 func FuzzLimit(f *testing.F) {
-	for _, seed := range []string{"60/10s", "5 / Minute", "60/10", "0/1s", "9223372036854775807/1ms", "1/2/3", `"1,000 per 15M"`, "1_0r/m"} {
+	for _, seed := range []string{"60/10s", "5 / Minute", "60/10", "0/1s", "9223372036854775807/1ms", "1/2/3", `"1,000 per 15M"`, "1_0r/m", "1,000/h, 5/week"} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
-		if clean := limits.Clean(text); clean == "" || strings.EqualFold(clean, "off") || strings.Contains(text, "\x00") {
+		if clean := parse.Clean(text); clean == "" || strings.EqualFold(clean, "off") || strings.Contains(text, "\x00") {
 			return
 		}
 		t.Setenv("FUZZ_LIMIT", text)

@@ -1,14 +1,17 @@
 package count
 
 import (
+	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/limiter/limiter/core"
 	"github.com/limiter/limiter/internal/ledger"
+	"github.com/limiter/limiter/internal/limits"
+	"github.com/limiter/limiter/storage"
 )
 
-// Source says where a Decision's figures come from.
+// Source says where a count's figures come from.
 type Source uint8
 
 const (
@@ -20,44 +23,127 @@ const (
 	FromNowhere
 )
 
-// Decision is one operation on one key, and what came of it.
-type Decision struct {
+// Part is one operation under one of a key's limits.
+type Part struct {
 	ledger.Hit
+	Rule   *limits.Rule
+	Source Source
+	Fits   bool // this limit does not stand in the request's way
+
+	later *Part // the refund or charge that followed; kept, so that it allocates once
+}
+
+// HasFigures reports whether Result holds a count.
+func (p *Part) HasFigures() bool { return p.Source != FromNowhere }
+
+// ResetIn is the milliseconds until the window ends. For a refusal it is the true
+// wait, which in a sliding window can end before or after the window does.
+func (p *Part) ResetIn() int64 {
+	if p.Fits {
+		return p.Result.ResetIn
+	}
+	return p.Result.RetryIn
+}
+
+// Tighter reports whether p says more than other about a request: it refuses for
+// longer, or it has less left.
+func (p *Part) Tighter(other *Part) bool {
+	switch {
+	case p.HasFigures() != other.HasFigures():
+		return p.HasFigures()
+	case p.Fits != other.Fits:
+		return !p.Fits
+	case p.Fits && p.Result.Remaining != other.Result.Remaining:
+		return p.Result.Remaining < other.Result.Remaining
+	}
+	return p.ResetIn() > other.ResetIn()
+}
+
+func (p *Part) holds() bool { return p.Fits && p.Op.Kind == storage.Take }
+
+// Decision is one operation on a key under all of its limits, and what came of it.
+type Decision struct {
+	// Parts has one for each limit, in the order given.
+	Parts []Part
+	// Lead is the tightest of them.
+	Lead *Part
+	// Rules is space for the caller's rules, which must last as long as the Decision.
+	Rules []limits.Rule
+
+	Counter *Counter
+	Kind    storage.Kind
+	Now     int64
 	Outcome core.Outcome
-	Source  Source
+	Blocked bool
 	Err     error         // why the store did not answer
 	Took    time.Duration // in the store, if anyone observes
 
-	held     int64 // the cost that a refund would give back
-	refunded bool
-	later    *Decision // kept for refunds, so that they allocate nothing
-	scratch  []byte
+	parts   []Part // Parts, and after them the guard if that is not one of them
+	order   []*Part
+	scratch []byte
+
+	cost, slots claim
+	refunded    bool
+	slotted     bool // it took slots
+	lease       *lease
+
+	// A Decision that is lent goes back to the pool when both of its users are done.
+	lent   bool
+	loan   uint64
+	ticket atomic.Uint64
+	users  atomic.Int32
 }
+
+var decisions = sync.Pool{New: func() any { return new(Decision) }}
+
+// NewDecision returns an unused Decision. Give it back with Free.
+func NewDecision() *Decision { return decisions.Get().(*Decision) }
+
+// Free ends the caller's use of d.
+func (d *Decision) Free() {
+	if d.lent && d.users.Add(-1) > 0 {
+		return
+	}
+	d.lent = false
+	decisions.Put(d)
+}
+
+// Lent reports whether someone else may still use d.
+func (d *Decision) Lent() bool { return d.lent }
 
 // Stopped reports whether the request is turned away.
 func (d *Decision) Stopped() bool { return d.Outcome == core.Refused || d.Outcome == core.Unavailable }
 
-// HasFigures reports whether Result holds a count.
-func (d *Decision) HasFigures() bool { return d.Source != FromNowhere }
-
-// ResetIn is the milliseconds until the window ends. For a refusal it is the true
-// wait, which in a sliding window can end before or after the window does.
-func (d *Decision) ResetIn() int64 {
-	if d.Outcome == core.Admitted {
-		return d.Result.ResetIn
+func (d *Decision) guard() *Part {
+	if len(d.parts) == len(d.Parts) {
+		return nil
 	}
-	return d.Result.RetryIn
+	return &d.parts[len(d.Parts)]
 }
 
-// Cleared gives d the figures of a reset of its key. Nothing is left to refund.
-func (d *Decision) Cleared(reset *Decision) {
-	d.show(reset)
-	atomic.StoreInt64(&d.held, 0)
+func (d *Decision) findLead() {
+	d.Lead = &d.Parts[0]
+	for i := 1; i < len(d.Parts); i++ {
+		if d.Parts[i].Tighter(d.Lead) {
+			d.Lead = &d.Parts[i]
+		}
+	}
 }
 
-func (d *Decision) show(later *Decision) {
-	d.Result.Remaining, d.Result.ResetIn = later.Result.Remaining, later.Result.ResetIn
+// inOrder returns the parts in the order of taking: the guard, then the limit that
+// recovers soonest. A request is then never refused for what another took from a
+// longer limit on its way to being refused by a shorter one.
+func (d *Decision) inOrder() []*Part {
+	d.order = d.order[:0]
+	if guard := d.guard(); guard != nil {
+		d.order = append(d.order, guard)
+	}
+	first := len(d.order)
+	for i := range d.Parts {
+		d.order = append(d.order, &d.Parts[i])
+		for k := len(d.order) - 1; k > first && d.order[k].Rule.Span() < d.order[k-1].Rule.Span(); k-- {
+			d.order[k], d.order[k-1] = d.order[k-1], d.order[k]
+		}
+	}
+	return d.order
 }
-
-// Refunded reports whether the request was counted, and then given back.
-func (d *Decision) Refunded() bool { return d.refunded }

@@ -43,8 +43,12 @@ func announce(counters []*Counter, cause error) {
 }
 
 // reportFailure reports a failed call once, however many requests waited on it.
-func (c *Counter) reportFailure(answer *batch.Answer) {
-	if answer.Repeated || errors.Is(answer.Err, errors.ErrUnsupported) {
+func (c *Counter) reportFailure(answer *batch.Answer, kind storage.Kind) {
+	unsupported := errors.Is(answer.Err, errors.ErrUnsupported)
+	if unsupported && kind == storage.Take {
+		c.unsupportedWarning.Warn(c.Log, "%q was given a limit that its Counter cannot serve, and follows OnStorageError for it: %q", c.Name, answer.Err)
+	}
+	if answer.Repeated || unsupported {
 		return
 	}
 	if errors.Is(answer.Err, storage.ErrForeignValue) {

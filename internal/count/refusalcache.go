@@ -7,7 +7,7 @@ import (
 	"github.com/limiter/limiter/storage"
 )
 
-// refusalLife is how long, in milliseconds, a count from the store is trusted to
+// refusalLife is how long, in milliseconds, counts from the store are trusted to
 // refuse. Another instance's reset takes up to this long to show here.
 const refusalLife = 1000
 
@@ -15,41 +15,71 @@ const refusalLife = 1000
 // that led to refusals, and uses them only to refuse. A nil cache holds nothing.
 type refusalCache struct {
 	generation atomic.Uint64 // moves on at a reset, which voids the counts asked for before it
+	onlyBlocks atomic.Bool   // because refunds can make room at any moment
 	seen       [1024]atomic.Pointer[refusal]
 }
 
 type refusal struct {
-	hash       keyhash.Hash
 	generation uint64
 	at         int64
-	state      storage.State
+	counts     []knownCount
 }
 
-func (r *refusalCache) slot(hash keyhash.Hash) *atomic.Pointer[refusal] {
-	return &r.seen[hash.Bits()%uint64(len(r.seen))]
+type knownCount struct {
+	hash  keyhash.Hash
+	state storage.State
 }
 
-// recall refuses d if a recent count does. It returns the generation to give to note.
+func (r *refusalCache) slot(d *Decision) *atomic.Pointer[refusal] {
+	return &r.seen[d.parts[0].Hash.Bits()%uint64(len(r.seen))]
+}
+
+// recall refuses d if recent counts do. It returns the generation to give to note.
 func (r *refusalCache) recall(d *Decision) (generation uint64, refused bool) {
-	if r == nil || d.Op.Kind != storage.Take {
+	if r == nil || d.Kind != storage.Take {
 		return 0, false
 	}
-	generation = r.generation.Load()
-	seen := r.slot(d.Hash).Load()
-	if seen == nil || seen.hash != d.Hash || seen.generation != generation || uint64(d.Op.Now-seen.at) >= refusalLife {
-		return generation, false
-	}
-	seen.state.Next(&d.Op, &d.Result)
-	return generation, !d.Result.Allowed
+	return r.replay(d)
 }
 
-// note follows each call to the store.
-func (r *refusalCache) note(d *Decision, generation uint64, answered bool) {
+func (r *refusalCache) replay(d *Decision) (generation uint64, refused bool) {
+	generation = r.generation.Load()
+	seen := r.slot(d).Load()
+	if seen == nil || len(seen.counts) != len(d.parts) || seen.generation != generation || uint64(d.Now-seen.at) >= refusalLife {
+		return generation, false
+	}
+	for i := range d.parts {
+		p, known := &d.parts[i], &seen.counts[i]
+		if known.hash != p.Hash {
+			return generation, false
+		}
+		peek := p.Op
+		peek.Kind = storage.Peek
+		known.state.Next(&peek, &p.Result)
+		p.answered(FromStore)
+		blocked := known.state.BlockedUntil() > d.Now
+		refused = refused || blocked || !p.Fits && !p.Op.InFlight && !r.onlyBlocks.Load()
+	}
+	return generation, refused
+}
+
+// note follows each Decision but a take that was admitted.
+func (r *refusalCache) note(d *Decision, generation uint64) {
 	switch {
 	case r == nil:
-	case d.Op.Kind == storage.Reset:
+	case d.Kind == storage.Reset:
 		r.generation.Add(1)
-	case answered && d.Op.Kind == storage.Take && !d.Result.Allowed:
-		r.slot(d.Hash).Store(&refusal{d.Hash, generation, d.Op.Now, d.Result.State})
+	case d.Kind == storage.Take && d.Err == nil && (d.Blocked || !r.onlyBlocks.Load()):
+		seen := &refusal{generation, d.Now, make([]knownCount, len(d.parts))}
+		for i := range d.parts {
+			seen.counts[i] = knownCount{d.parts[i].Hash, d.parts[i].Result.State}
+		}
+		r.slot(d).Store(seen)
+	}
+}
+
+func (r *refusalCache) expectRefunds() {
+	if r != nil && !r.onlyBlocks.Load() {
+		r.onlyBlocks.Store(true)
 	}
 }

@@ -103,8 +103,8 @@ func (s *simulation) pick() (instance, key int) {
 	return instance, key
 }
 
-func (s *simulation) rule(instance int) *limits.Rule {
-	return &limits.Rule{Op: storage.Op{Max: limit, Window: 24 * time.Hour.Milliseconds(), Sliding: s.counters[instance].Sliding}}
+func (s *simulation) rule(instance int) []limits.Rule {
+	return []limits.Rule{{Op: storage.Op{Max: limit, Window: 24 * time.Hour.Milliseconds(), Sliding: s.counters[instance].Sliding}}}
 }
 
 func (s *simulation) count(instance, key int, kind storage.Kind, cost int) *count.Decision {
@@ -132,11 +132,11 @@ func (s *simulation) calmSpell() {
 		}
 		cost := 1 + s.random.Int64N(3)
 		d := s.count(instance, key, storage.Take, int(cost))
-		if fits := s.used[key]+cost <= limit; d.Source != count.FromStore || fits != (d.Outcome == core.Admitted) {
+		if fits := s.used[key]+cost <= limit; d.Lead.Source != count.FromStore || fits != (d.Outcome == core.Admitted) {
 			s.Fatalf("key %d has used %d, and a take of %d got %+v", key, s.used[key], cost, d)
 		}
 		if s.random.IntN(3) == 0 {
-			s.counters[instance].Refund(d, true)
+			d.Refund()
 		} else if d.Outcome == core.Admitted {
 			s.used[key] += cost
 		}
@@ -158,7 +158,7 @@ func (s *simulation) storm(w weather) {
 			}
 			time.Sleep(work)
 			if refunded {
-				s.counters[instance].Refund(d, true)
+				d.Refund()
 			} else if d.Outcome == core.Admitted {
 				s.note(instance, key, int64(cost))
 			}
@@ -212,8 +212,8 @@ func (s *simulation) compare(w weather) {
 		var d count.Decision
 		s.counters[0].Prepare(&d, storage.Peek, []byte{byte(key)}, s.rule(0), 0)
 		s.store.mu.Lock()
-		stored, slack := s.store.states[d.Hash.Stored("")].Count, s.store.lost[d.Hash.Stored("")]
-		delete(s.store.lost, d.Hash.Stored(""))
+		stored, slack := s.store.states[d.Parts[0].Hash.Stored("")].Count, s.store.lost[d.Parts[0].Hash.Stored("")]
+		delete(s.store.lost, d.Parts[0].Hash.Stored(""))
 		s.store.mu.Unlock()
 		if key < instances {
 			slack = 0 // the count shows what became of a lost call

@@ -5,111 +5,195 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"slices"
-
-	"github.com/valyala/fasthttp"
+	"time"
 
 	"github.com/limiter/limiter/core"
 	"github.com/limiter/limiter/internal/answer"
+	"github.com/limiter/limiter/internal/count"
 	"github.com/limiter/limiter/internal/keyhash"
 	"github.com/limiter/limiter/internal/limits"
-	"github.com/limiter/limiter/internal/request"
+	"github.com/limiter/limiter/internal/text"
 	"github.com/limiter/limiter/storage"
 )
+
+// The calls outside HTTP. The front ends document them.
 
 var (
 	noLimit = core.Result{Allowed: true, Limit: math.MaxInt, Remaining: math.MaxInt}
 
-	errNoDefault = errors.New("limiter: this limiter has a LimitFunc and no Max, so pass the Limit that applies to the key")
-	errRecursion = errors.New("limiter: Peek and Reset call the limiter's LimitFunc and key function, so those cannot call them")
+	errNoDefault = errors.New("limiter: this limiter's limits come from a callback, so pass those that apply to the key")
+	errNoRelease = errors.New("limiter: a limit on requests in flight needs Reserve, whose Hold frees the slot")
 )
 
-// ResultOf returns the Result of the last limiter that counted a request.
-func ResultOf(ctx *fasthttp.RequestCtx) (core.Result, bool) {
-	if d := request.Of(ctx).Last(); d != nil {
-		return d.Summary(), true
+func bytesOf(key core.Key) []byte { return text.Bytes(keyhash.Key(key).Bytes()) }
+
+func usable(ctx context.Context, key core.Key) error {
+	if key == (core.Key{}) {
+		return core.ErrNoKey
 	}
-	return core.Result{}, false
+	return ctx.Err()
 }
 
-// ForRequest peeks at or resets the key of a request.
-func (l *Limiter[C]) ForRequest(c C, kind storage.Kind) (core.Result, error) {
-	if l.plan.Off {
-		return noLimit, nil
+// prepare readies d for a call, and reports whether any limit applies.
+func (l *Limiter[C]) prepare(ctx context.Context, d *count.Decision, kind storage.Kind, key core.Key, cost int, given []core.Limit) (bool, error) {
+	switch err := usable(ctx, key); {
+	case err != nil || l.plan.Off:
+		return false, err
+	case cost < 0:
+		return false, fmt.Errorf("limiter: the cost is %d: give 0 or more", cost)
+	case len(given) > limits.Most:
+		return false, fmt.Errorf("limiter: give at most %d limits", limits.Most)
+	case len(given) == 0 && l.plan.Defaults == nil:
+		return false, errNoDefault
 	}
-	r := request.Open(l.fiber.Request(c), l.fiber.App(c))
-	if slices.Contains(r.Asking, &l.style) {
-		return core.Result{}, errRecursion
+	rules := l.plan.Choose(given, &d.Rules, l.style.Name)
+	if len(rules) > 0 {
+		l.counter.Prepare(d, kind, bytesOf(key), rules, cost)
 	}
-	// The handler may since have changed what the key function reads.
-	if counted := r.Find(&l.style); counted != nil {
-		d := answer.Decision{Style: &l.style}
-		l.counter.Again(&d.Decision, &counted.Decision, kind)
-		res, err := l.apply(context.Background(), &d)
-		if kind == storage.Reset && err == nil {
-			counted.Cleared(&d.Decision)
-			r.Shown = false
-		}
-		return res, err
-	}
+	return len(rules) > 0, nil
+}
 
-	asking := len(r.Asking)
-	r.Asking = append(r.Asking, &l.style)
-	defer func() { r.Asking = r.Asking[:asking] }()
-	key, hasKey := l.keyOf(c, r, nil) // not r.Buf: another limiter's LimitFunc may be calling, with its key there
-	rule := l.rule
-	if !hasKey || l.call.LimitFunc != nil && !l.chooseRule(c, r, &rule) {
-		return noLimit, nil
+// finish reports d, which has been counted, and returns what the caller is told.
+func (l *Limiter[C]) finish(ctx context.Context, d *count.Decision) (core.Result, error) {
+	if d.Err != nil && (errors.Is(d.Err, ctx.Err()) && d.Outcome != core.Admitted || d.Kind != storage.Take && errors.Is(d.Err, errors.ErrUnsupported)) {
+		return core.Result{}, d.Err
 	}
-	return l.count(context.Background(), kind, key, &rule)
+	shown := answer.Decision{Style: &l.style, Decision: d}
+	if d.Kind == storage.Take && l.counting.Observer != nil {
+		e := core.Decision{Context: ctx}
+		l.describe(&e, shown)
+		l.counting.Observer.Decision(&e)
+	}
+	if d.Err != nil && (d.Kind == storage.Reset || d.Outcome == core.Unavailable) {
+		return shown.Summary(), fmt.Errorf("limiter %q: %w", l.style.Name, d.Err)
+	}
+	return shown.Summary(), nil
+}
+
+func needsRelease(d *count.Decision) bool {
+	for i := range d.Parts {
+		if d.Parts[i].Op.InFlight {
+			return d.Kind == storage.Take
+		}
+	}
+	return false
+}
+
+// unlimited is the answer when prepare has found nothing to count.
+func unlimited(err error) (core.Result, error) {
+	if err != nil {
+		return core.Result{}, err
+	}
+	return noLimit, nil
 }
 
 // ForKey takes from, peeks at or resets a key.
 func (l *Limiter[C]) ForKey(ctx context.Context, kind storage.Kind, key core.Key, given []core.Limit) (core.Result, error) {
-	rule := l.rule
-	switch {
-	case key == core.Key{}:
-		return core.Result{}, core.ErrNoKey
-	case len(given) > 1:
-		return core.Result{}, errors.New("limiter: give at most one Limit")
-	case ctx.Err() != nil:
-		return core.Result{}, ctx.Err()
-	case l.plan.Off || len(given) == 1 && given[0].Max == limits.Unlimited:
-		return noLimit, nil
-	case len(given) == 1:
-		rule = l.plan.RuleFor(given[0], l.style.Name)
-	case l.plan.NoDefault && kind != storage.Reset:
-		return core.Result{}, errNoDefault
-	}
-	bytes := []byte(keyhash.Key(key).Bytes())
 	if kind == storage.Reset && len(given) == 0 {
-		for _, used := range l.plan.Used() {
-			if _, err := l.count(ctx, kind, bytes, &used); err != nil {
-				return core.Result{}, err
-			}
+		return l.resetAll(ctx, key)
+	}
+	d := count.NewDecision()
+	defer d.Free()
+	if limited, err := l.prepare(ctx, d, kind, key, 1, given); !limited {
+		return unlimited(err)
+	}
+	if needsRelease(d) {
+		return core.Result{}, errNoRelease
+	}
+	l.counter.Count(ctx, d)
+	return l.finish(ctx, d)
+}
+
+// resetAll clears every counter that the limiter has used. Its Result is for the Config's limits.
+func (l *Limiter[C]) resetAll(ctx context.Context, key core.Key) (core.Result, error) {
+	if err := usable(ctx, key); err != nil || l.plan.Off {
+		return unlimited(err)
+	}
+	// A limit that gives only a Max counts in the Config's window, perhaps on other instances alone.
+	var scratch []limits.Rule
+	first := l.plan.Defaults
+	if first == nil {
+		first = l.plan.Choose([]core.Limit{{Max: math.MaxInt}}, &scratch, l.style.Name)
+	}
+	d := count.NewDecision()
+	defer d.Free()
+	if used := l.plan.Used(); len(used) > len(first) {
+		l.counter.Prepare(d, storage.Reset, bytesOf(key), used, 1)
+		l.counter.Count(ctx, d)
+		if res, err := l.finish(ctx, d); err != nil {
+			return res, err
 		}
 	}
-	return l.count(ctx, kind, bytes, &rule)
+	l.counter.Prepare(d, storage.Reset, bytesOf(key), first, 1)
+	l.counter.Count(ctx, d)
+	return l.finish(ctx, d)
 }
 
-func (l *Limiter[C]) count(ctx context.Context, kind storage.Kind, key []byte, rule *limits.Rule) (core.Result, error) {
-	d := answer.Decision{Style: &l.style}
-	l.counter.Prepare(&d.Decision, kind, key, rule, 1)
-	return l.apply(ctx, &d)
+// Reserve takes cost from a key.
+func (l *Limiter[C]) Reserve(ctx context.Context, key core.Key, cost int, given []core.Limit) (core.Result, count.Hold, error) {
+	d := count.NewDecision()
+	defer d.Free()
+	if limited, err := l.prepare(ctx, d, storage.Take, key, cost, given); !limited {
+		res, err := unlimited(err)
+		return res, count.Hold{}, err
+	}
+	l.counter.Count(ctx, d)
+	res, err := l.finish(ctx, d)
+	return res, d.Lend(), err
 }
 
-func (l *Limiter[C]) apply(ctx context.Context, d *answer.Decision) (core.Result, error) {
-	l.counter.Count(ctx, &d.Decision)
-	if d.Err != nil && (errors.Is(d.Err, ctx.Err()) || errors.Is(d.Err, errors.ErrUnsupported)) {
-		return core.Result{}, d.Err
+// Wait takes cost from a key, when its turn comes.
+func (l *Limiter[C]) Wait(ctx context.Context, key core.Key, cost int, given []core.Limit) error {
+	d := count.NewDecision()
+	defer d.Free()
+	if limited, err := l.prepare(ctx, d, storage.Take, key, cost, given); !limited {
+		return err
 	}
-	if d.Op.Kind == storage.Take && l.counting.Observer != nil {
-		e := core.Decision{Context: ctx}
-		l.describe(&e, d)
-		l.counting.Observer.Decision(&e)
+	if needsRelease(d) {
+		return errNoRelease
 	}
-	if d.Err != nil && (d.Op.Kind == storage.Reset || d.Outcome == core.Unavailable) {
-		return d.Summary(), fmt.Errorf("limiter %q: %w", l.style.Name, d.Err)
+	for i := range d.Parts {
+		if size := d.Parts[i].Rule.Size(); (size == 0 || int64(cost) > size) && !l.counting.DryRun {
+			return fmt.Errorf("limiter %q: a cost of %d can never fit a limit of %d", l.style.Name, cost, size)
+		}
 	}
-	return d.Summary(), nil
+	if err := l.waiters.Wait(ctx, d, cost); err != nil {
+		return err
+	}
+	_, err := l.finish(ctx, d)
+	return err
+}
+
+// Inspect peeks at each of a key's limits.
+func (l *Limiter[C]) Inspect(ctx context.Context, key core.Key, given []core.Limit) ([]core.Result, error) {
+	d := count.NewDecision()
+	defer d.Free()
+	if limited, err := l.prepare(ctx, d, storage.Peek, key, 1, given); !limited {
+		return nil, err
+	}
+	l.counter.Count(ctx, d)
+	if _, err := l.finish(ctx, d); err != nil {
+		return nil, err
+	}
+	results := make([]core.Result, len(d.Parts))
+	for i := range d.Parts {
+		results[i] = answer.Decision{Style: &l.style, Decision: d}.SummaryOf(&d.Parts[i])
+	}
+	return results, nil
+}
+
+// Block refuses a key for a time.
+func (l *Limiter[C]) Block(ctx context.Context, key core.Key, length time.Duration) error {
+	switch err := usable(ctx, key); {
+	case err != nil:
+		return err
+	case !limits.ValidWindow(length):
+		return fmt.Errorf("limiter: cannot block for %v: give a duration from a millisecond to 100 years, such as 15*time.Minute", length)
+	case l.plan.Off:
+		return fmt.Errorf("limiter %q is off, so it cannot block a key", l.style.Name)
+	}
+	if err := l.counter.Block(ctx, bytesOf(key), length); err != nil {
+		return fmt.Errorf("limiter %q: %w", l.style.Name, err)
+	}
+	return nil
 }

@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"reflect"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -19,6 +20,7 @@ import (
 	"github.com/limiter/limiter/internal/count"
 	"github.com/limiter/limiter/internal/keys"
 	"github.com/limiter/limiter/internal/limits"
+	"github.com/limiter/limiter/internal/queue"
 	"github.com/limiter/limiter/internal/report"
 	"github.com/limiter/limiter/internal/request"
 	"github.com/limiter/limiter/internal/scope"
@@ -34,7 +36,7 @@ type Limiter[C any] struct {
 
 	scope          *scope.Scope // nil for every request
 	plan           *limits.Plan
-	rule           limits.Rule // the plan's default
+	waiters        queue.Queue
 	limitBeforeKey bool
 
 	skipFailed, skipSuccessful bool
@@ -56,9 +58,9 @@ type Limiter[C any] struct {
 
 // New checks a Config. handler is the front end's middleware for this limiter.
 func New[C any](fiber *web.Fiber[C], o *Options, call Callbacks[C], handler func(C) error) (*Limiter[C], error) {
-	plan, planErr := o.plan(call.LimitFunc != nil, fiber.Log)
+	plan, planErr := o.plan(call.chooses(), fiber.Log)
 	inScope, scopeErr := o.scope()
-	if err := errors.Join(o.check(), call.check(o), planErr, scopeErr); err != nil {
+	if err := errors.Join(o.check(), call.check(o, plan), planErr, scopeErr); err != nil {
 		return nil, err
 	}
 	if generate := call.KeyGenerator; generate != nil {
@@ -66,7 +68,7 @@ func New[C any](fiber *web.Fiber[C], o *Options, call Callbacks[C], handler func
 	}
 	l := &Limiter[C]{
 		fiber: fiber, handler: reflect.ValueOf(handler), call: call,
-		scope: inScope, plan: plan, rule: plan.DefaultRule(), limitBeforeKey: o.LimitBeforeKey,
+		scope: inScope, plan: plan, limitBeforeKey: o.LimitBeforeKey,
 		skipFailed: o.SkipFailedRequests, skipSuccessful: o.SkipSuccessfulRequests,
 		message: cmp.Or(o.Message, "Too Many Requests"), returnError: o.ReturnError,
 	}
@@ -82,6 +84,12 @@ func New[C any](fiber *web.Fiber[C], o *Options, call Callbacks[C], handler func
 		Storage: o.Storage, Custom: o.Counter, KeyPrefix: strings.TrimSpace(o.KeyPrefix), Prefork: fiber.IsChild(),
 		MaxKeys: cmp.Or(o.MaxKeys, 1<<20), Policy: o.OnStorageError, Timeout: cmp.Or(o.StorageTimeout, time.Second),
 		Log: fiber.Log, Observer: report.NewObserver(o.Observer, fiber.Log),
+	}
+	if _, increments := o.Counter.(storage.IncrementFunc); !increments {
+		l.counting.Guard = plan.Guard(call.chooses(), len(o.Lockout) > 0)
+	}
+	if len(o.Lockout) > 0 {
+		l.counting.Lockout = slices.Clone(o.Lockout)
 	}
 	l.identify(o)
 	return l, nil
@@ -134,7 +142,7 @@ const (
 )
 
 // Decide counts the request, if it is one to count.
-func (l *Limiter[C]) Decide(c C, v Visit) (Step, *answer.Decision) {
+func (l *Limiter[C]) Decide(c C, v Visit) (Step, *count.Decision) {
 	if l.skips(c, v.record) {
 		return Pass, nil
 	}
@@ -146,7 +154,7 @@ func (l *Limiter[C]) Decide(c C, v Visit) (Step, *answer.Decision) {
 	case d == nil:
 	case d.Stopped():
 		return Refuse, d
-	case preflight || l.skipFailed || l.skipSuccessful:
+	case preflight || l.skipFailed || l.skipSuccessful || d.HoldsSlots():
 		return Follow, d
 	}
 	return Pass, nil
@@ -159,23 +167,49 @@ func (l *Limiter[C]) skips(c C, r *request.Record) bool {
 }
 
 // decide counts the request, and returns nil if there is nothing more to do about it.
-func (l *Limiter[C]) decide(c C, r *request.Record, m *mount) *answer.Decision {
-	d := r.Find(&l.style)
-	switch { // The limiter is mounted twice on the way, or the request was re-routed.
-	case d != nil && d.Stopped():
-		return d
-	case d != nil && !d.Refunded():
+func (l *Limiter[C]) decide(c C, r *request.Record, m *mount) *count.Decision {
+	// The limiter may be mounted twice on the way, or the request re-routed.
+	switch earlier := r.Find(&l.style); {
+	case earlier.Decision == nil:
+	case earlier.Stopped():
+		return earlier.Decision
+	case earlier.Refunded():
+		r.Drop(earlier)
+	default:
 		return nil
 	}
 
-	rule, limited := &l.rule, true
-	var chosen limits.Rule
-	if l.call.LimitFunc != nil {
-		rule = &chosen
+	d := r.Spare()
+	var rules []limits.Rule
+	if l.limitBeforeKey {
+		rules = l.rulesFor(c, r, d)
+		if len(rules) == 0 {
+			return nil
+		}
 	}
-	if l.limitBeforeKey && !l.chooseRule(c, r, rule) {
+	key, hasKey := l.findKey(c, r, m)
+	if !hasKey {
+		l.observeNoKey(c, r)
 		return nil
 	}
+	if !l.limitBeforeKey {
+		rules = l.rulesFor(c, r, d)
+	}
+	if len(rules) == 0 {
+		return nil
+	}
+
+	l.counter.Prepare(d, storage.Take, key, rules, l.costOf(c))
+	l.counter.Count(context.Background(), d)
+	shown := r.Add(&l.style)
+	if l.counting.Observer != nil {
+		l.observe(c, r, shown)
+	}
+	return d
+}
+
+// findKey returns the request's key, which lasts until r.Buf is next used.
+func (l *Limiter[C]) findKey(c C, r *request.Record, m *mount) ([]byte, bool) {
 	r.CookiesEncrypted = m.beforeDecryption != nil && m.beforeDecryption.Cover(l.fiber.Path(c))
 	key, hasKey := l.keyOf(c, r, r.Buf[:0])
 	if cap(key) > cap(r.Buf) { // not key itself, which may be memory of the key function's
@@ -184,28 +218,7 @@ func (l *Limiter[C]) decide(c C, r *request.Record, m *mount) *answer.Decision {
 	if l.watching() {
 		l.watchKey(key, hasKey)
 	}
-	if !hasKey {
-		l.observeNoKey(c, r)
-		return nil
-	}
-	if l.call.LimitFunc != nil && !l.limitBeforeKey {
-		limited = l.chooseRule(c, r, rule)
-	}
-	if !limited {
-		return nil
-	}
-	cost := l.costOf(c)
-
-	if d == nil {
-		d = r.Add(&l.style)
-	}
-	r.Shown = false
-	l.counter.Prepare(&d.Decision, storage.Take, key, rule, cost)
-	l.counter.Count(context.Background(), &d.Decision)
-	if l.counting.Observer != nil {
-		l.observe(c, r, d)
-	}
-	return d
+	return key, hasKey
 }
 
 func (l *Limiter[C]) keyOf(c C, r *request.Record, buf []byte) ([]byte, bool) {
@@ -215,17 +228,25 @@ func (l *Limiter[C]) keyOf(c C, r *request.Record, buf []byte) ([]byte, bool) {
 	return l.call.Key(c, buf)
 }
 
-// chooseRule asks LimitFunc, and reports whether the request has a limit.
-func (l *Limiter[C]) chooseRule(c C, r *request.Record, rule *limits.Rule) bool {
+// rulesFor returns the request's limits: none if it is not to be counted.
+func (l *Limiter[C]) rulesFor(c C, r *request.Record, d *count.Decision) []limits.Rule {
+	if !l.call.chooses() {
+		return l.plan.Defaults
+	}
+	return l.askForLimits(c, r, d)
+}
+
+func (l *Limiter[C]) askForLimits(c C, r *request.Record, d *count.Decision) []limits.Rule {
 	asking := len(r.Asking)
 	r.Asking = append(r.Asking, &l.style)
-	limit := l.call.LimitFunc(c)
-	r.Asking = r.Asking[:asking]
-	if limit.Max == limits.Unlimited {
-		return false
+	var chosen []core.Limit
+	if l.call.LimitFunc != nil {
+		chosen = []core.Limit{l.call.LimitFunc(c)}
+	} else {
+		chosen = l.call.LimitsFunc(c)
 	}
-	*rule = l.plan.RuleFor(limit, l.style.Name)
-	return true
+	r.Asking = r.Asking[:asking]
+	return l.plan.Choose(chosen, &d.Rules, l.style.Name)
 }
 
 func (l *Limiter[C]) costOf(c C) int {

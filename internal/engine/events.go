@@ -8,14 +8,14 @@ import (
 	"github.com/limiter/limiter/internal/request"
 )
 
-func (l *Limiter[C]) describe(e *core.Decision, d *answer.Decision) {
-	e.Time = time.UnixMilli(d.Op.Now)
+func (l *Limiter[C]) describe(e *core.Decision, d answer.Decision) {
+	e.Time = time.UnixMilli(d.Now)
 	e.Limiter, e.Backend = l.style.Name, l.counter.Backend()
 	e.Outcome, e.Result = d.Outcome, d.Summary()
-	e.Key, e.StorageTime = core.KeyHash(d.Hash), d.Took
+	e.Key, e.StorageTime = core.KeyHash(d.Parts[0].Hash), d.Took
 }
 
-func (l *Limiter[C]) observe(c C, r *request.Record, d *answer.Decision) {
+func (l *Limiter[C]) observe(c C, r *request.Record, d answer.Decision) {
 	var e core.Decision
 	l.describe(&e, d)
 	l.report(c, r, &e)
@@ -26,9 +26,10 @@ func (l *Limiter[C]) observeNoKey(c C, r *request.Record) {
 		return
 	}
 	e := core.Decision{Time: time.UnixMilli(l.counter.Now()), Limiter: l.style.Name, Backend: l.counter.Backend(), Outcome: core.NoKey}
-	e.Allowed = true
-	if l.call.LimitFunc == nil {
-		e.Limit, e.Remaining, e.Window = l.plan.Default.Max, l.plan.Default.Max, l.plan.Default.Window
+	e.Allowed, e.Name = true, l.style.Name
+	if !l.call.chooses() {
+		first := &l.plan.Defaults[0]
+		e.Limit, e.Remaining, e.Window = int(first.Size()), int(first.Size()), first.Limit.Window
 	}
 	l.report(c, r, &e)
 }

@@ -28,7 +28,8 @@ func (l *Limiter[C]) identify(o *Options) {
 	name := l.counting.Name
 	l.site = name
 	if name == "" {
-		l.site = fmt.Sprintf("%d %v %q %q %q %s", l.plan.Default.Max, l.plan.Default.Window, o.Methods, o.Include, o.Exclude, line)
+		first := l.plan.First()
+		l.site = fmt.Sprintf("%d %v %q %q %q %s", first.Max, first.Window, o.Methods, o.Include, o.Exclude, line)
 	}
 	if l.counting.Prefork && !l.hasStore() {
 		_ = shm.Join() // now, while the siblings are running; opening the table reports a failure
@@ -79,8 +80,9 @@ func (l *Limiter[C]) nameAfterPlace(routes web.Routes, app *web.App) {
 		place, found := routes.PlaceOf(l.handler)
 		twin := 0
 		if !found {
+			first := l.plan.First()
 			wrapped, twin = true, l.counting.Twin
-			place = web.Place{Label: fmt.Sprintf("%d/%v", l.plan.Default.Max, l.plan.Default.Window), Identity: l.site}
+			place = web.Place{Label: fmt.Sprintf("%d/%v", first.Max, first.Window), Identity: l.site}
 		}
 		l.openCounter(place.Label, fmt.Sprintf("place %q %q %q", program(), app.Name, place.Identity), twin)
 	})

@@ -73,7 +73,7 @@ func (l *Limiter[C]) watchKey(key []byte, hasKey bool) {
 	switch {
 	case l.sawKey.Load():
 		l.content.Store(seen >= 2)
-	case hasKey && seen >= int32(min(l.rule.Op.Max+1, patience)): // others are being refused for it
+	case hasKey && seen >= int32(min(l.plan.First().Max, patience-1)+1): // others are being refused for it
 		if !l.content.Swap(true) {
 			l.fiber.Log.Warn(`%q has only ever been given the key "", so all its requests share one count. `+
 				"Check that KeyGenerator reads the request as your handler does: FormValue, for one, does not read JSON", l.style.Name)
@@ -97,7 +97,7 @@ var makings sync.Map // *making by line
 // watchMaking looks for limiter.New()(c) in a handler. Limiters that are made
 // on demand and kept, such as one for each tenant, are fine.
 func (l *Limiter[C]) watchMaking(line string) {
-	if web.Calling()&web.Router == 0 {
+	if web.Calling()&web.Serving == 0 {
 		return
 	}
 	known, _ := makings.LoadOrStore(line, new(making))

@@ -7,6 +7,7 @@ import (
 	"os"
 	"reflect"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 
@@ -24,6 +25,8 @@ type Options struct {
 	Max        int
 	Expiration time.Duration
 	Window     string
+	Limits     []core.Limit
+	Lockout    []time.Duration
 	LimitEnv   string
 	Sliding    bool
 	Name       string
@@ -53,6 +56,7 @@ type Options struct {
 // Callbacks is the part of a Config that takes Fiber's context.
 type Callbacks[C any] struct {
 	LimitFunc    func(C) core.Limit
+	LimitsFunc   func(C) []core.Limit
 	Cost         func(C) int
 	Key          keys.Func[C]
 	KeyGenerator func(C) string
@@ -86,6 +90,10 @@ func (o *Options) check() error {
 	switch {
 	case o.Max < 0:
 		return Invalid("Max", fmt.Sprint(o.Max), "give the number of requests in a window, or 0 for the default of 5")
+	case o.Max > 0 && len(o.Limits) > 0:
+		return Invalid("Limits", "set together with Max", "put that limit in the list")
+	case slices.ContainsFunc(o.Lockout, func(d time.Duration) bool { return !limits.ValidWindow(d) }):
+		return Invalid("Lockout", fmt.Sprint(o.Lockout), "give durations from a millisecond to 100 years, such as 5*time.Minute")
 	case o.MaxKeys < 0:
 		return Invalid("MaxKeys", fmt.Sprint(o.MaxKeys), "give a positive bound, or 0 for the default")
 	case o.RetryAfter != 0 && o.RetryAfter < time.Millisecond:
@@ -112,19 +120,29 @@ func holdsNil(v reflect.Value) bool {
 	return (v.Kind() == reflect.Pointer || v.Kind() == reflect.Func) && v.IsNil()
 }
 
-func (f *Callbacks[C]) check(o *Options) error {
+func (f *Callbacks[C]) chooses() bool { return f.LimitFunc != nil || f.LimitsFunc != nil }
+
+func (f *Callbacks[C]) check(o *Options, plan *limits.Plan) error {
 	_, increments := o.Counter.(storage.IncrementFunc)
 	switch {
 	case f.Key != nil && f.KeyGenerator != nil:
 		return Invalid("KeyGenerator", "set together with Key", "keep one of them")
+	case f.LimitFunc != nil && f.LimitsFunc != nil:
+		return Invalid("LimitsFunc", "set together with LimitFunc", "keep one of them")
 	case f.LimitReached != nil && o.ReturnError:
 		return Invalid("ReturnError", "set together with LimitReached", "keep one of them")
 	case f.Failed != nil && !o.refunds():
 		return Invalid("Failed", "set, but nothing asks it", "set SkipSuccessfulRequests or SkipFailedRequests too")
 	case increments && (o.Sliding || o.refunds() || f.Cost != nil):
 		return Invalid("Counter", "an IncrementFunc", "implement storage.Counter to use SlidingWindow, Cost, SkipFailedRequests or SkipSuccessfulRequests")
+	case increments && (f.LimitsFunc != nil || len(o.Lockout) > 0 || plan != nil && !onlyIncrements(plan.Defaults)):
+		return Invalid("Counter", "an IncrementFunc", "implement storage.Counter to use several limits, a bucket, InFlight or Lockout")
 	}
 	return nil
+}
+
+func onlyIncrements(rules []limits.Rule) bool {
+	return len(rules) == 0 || len(rules) == 1 && rules[0].Op.Burst == 0 && !rules[0].Op.InFlight
 }
 
 // plan settles the limit.
@@ -133,25 +151,38 @@ func (o *Options) plan(hasCallback bool, log *report.Log) (*limits.Plan, error) 
 	if err != nil {
 		return nil, err
 	}
-	plan := &limits.Plan{Default: core.Limit{Max: cmp.Or(o.Max, limits.DefaultMax), Window: window}, Sliding: o.Sliding, OneCounter: o.OneCounter, Log: log}
-
 	name := strings.TrimSpace(o.LimitEnv)
 	if strings.Contains(name, "=") {
 		return nil, Invalid("LimitEnv", fmt.Sprintf("%q", o.LimitEnv), "give the variable's name alone")
 	}
-	value := os.Getenv(name)
+	newPlan := func() *limits.Plan {
+		return &limits.Plan{Window: window, Sliding: o.Sliding, OneCounter: o.OneCounter, Log: log}
+	}
+	plan, given := newPlan(), o.Limits
+	unset := len(given) == 0 && o.Max <= 0
+	if len(given) == 0 && (!unset || !hasCallback) {
+		given = []core.Limit{{Max: cmp.Or(max(o.Max, 0), limits.DefaultMax)}}
+	}
+	if err := plan.SetDefaults(given); err != nil {
+		return nil, Invalid("Limits", "invalid", err.Error())
+	}
+
+	value := strings.TrimSpace(os.Getenv(name))
 	switch clean := limits.Clean(value); {
 	case strings.EqualFold(clean, "off"):
 		plan.Off = true
 	case clean != "":
-		plan.Overrides = hasCallback
-		plan.Default, err = limits.ParseLimit(value)
-		if err != nil {
-			return nil, Invalid("LimitEnv", fmt.Sprintf("%s, whose value is %q", name, strings.TrimSpace(value)), err.Error())
+		given, err = limits.ParseLimits(value)
+		if err == nil {
+			window = cmp.Or(given[0].Window, window)
+			plan = newPlan()
+			plan.Overrides = hasCallback
+			err = plan.SetDefaults(given)
 		}
-	case o.Max == 0 && hasCallback:
-		plan.NoDefault = true
-	case o.Max == 0 && name != "":
+		if err != nil {
+			return nil, Invalid("LimitEnv", fmt.Sprintf("%s, whose value is %q", name, value), err.Error())
+		}
+	case unset && !hasCallback && name != "":
 		log.Warn("%s is not set, so this limit is off. Set it to a limit such as 60/10s, or to off", name)
 		plan.Off = true
 	}

@@ -1,14 +1,16 @@
 package engine
 
 import (
+	"context"
+
 	"github.com/valyala/fasthttp"
 
-	"github.com/limiter/limiter/internal/answer"
+	"github.com/limiter/limiter/internal/count"
 )
 
 // Follow runs the handler, and gives the hit back if its outcome is one to skip.
 // Counting first is what holds concurrent requests to the limit.
-func (l *Limiter[C]) Follow(c C, v Visit, d *answer.Decision) error {
+func (l *Limiter[C]) Follow(c C, v Visit, d *count.Decision) error {
 	if d == nil {
 		return l.passPreflight(c, v)
 	}
@@ -16,12 +18,12 @@ func (l *Limiter[C]) Follow(c C, v Visit, d *answer.Decision) error {
 	preflight := v.mount.beforeCORS != nil && l.isPreflight(c, v)
 	refund := l.skipFailed // stays so if the handler panics
 	defer func() {
-		if !refund {
-			return
+		if refund {
+			d.Refund()
 		}
-		shows := !l.fiber.Abandoned(c)
-		l.counter.Refund(&d.Decision, shows)
-		if shows {
+		if l.fiber.Abandoned(c) { // the response has gone, and the Record will never be closed
+			d.ReleaseSlots(context.Background())
+		} else if refund {
 			v.record.Shown = false
 		}
 	}()
@@ -29,7 +31,7 @@ func (l *Limiter[C]) Follow(c C, v Visit, d *answer.Decision) error {
 	switch {
 	case preflight && !l.fiber.Abandoned(c) && answeredByCORS(ctx):
 		refund = true
-	case !l.failed(c, ctx, err):
+	case (l.skipFailed || l.skipSuccessful) && !l.failed(c, ctx, err):
 		refund = l.skipSuccessful
 	}
 	return err

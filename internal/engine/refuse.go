@@ -5,14 +5,16 @@ import (
 
 	"github.com/limiter/limiter/core"
 	"github.com/limiter/limiter/internal/answer"
+	"github.com/limiter/limiter/internal/count"
 	"github.com/limiter/limiter/internal/request"
 	"github.com/limiter/limiter/internal/web"
 )
 
 // Refuse answers 429, or 503.
-func (l *Limiter[C]) Refuse(c C, v Visit, d *answer.Decision) error {
+func (l *Limiter[C]) Refuse(c C, v Visit, decision *count.Decision) error {
 	r, m := v.record, v.mount
-	looks := m.dueForALook(d.Op.Now)
+	d := answer.Decision{Style: &l.style, Decision: decision}
+	looks := m.dueForALook(d.Now)
 	if looks && d.Outcome == core.Refused {
 		l.checkRefusedPeer(r)
 	}
@@ -36,7 +38,7 @@ func (l *Limiter[C]) Refuse(c C, v Visit, d *answer.Decision) error {
 	return nil
 }
 
-func (l *Limiter[C]) errorFor(d *answer.Decision) error {
+func (l *Limiter[C]) errorFor(d answer.Decision) error {
 	if d.Outcome == core.Unavailable {
 		return l.fiber.NewError(fasthttp.StatusServiceUnavailable, answer.UnavailableMessage)
 	}
@@ -57,7 +59,7 @@ func (l *Limiter[C]) wouldBeStored(ctx *fasthttp.RequestCtx, m *mount) bool {
 }
 
 // unstorable turns a written refusal into an error, which that middleware passes on.
-func (l *Limiter[C]) unstorable(r *request.Record, d *answer.Decision) error {
+func (l *Limiter[C]) unstorable(r *request.Record, d answer.Decision) error {
 	if !r.App.PlainErrors {
 		return l.errorFor(d)
 	}

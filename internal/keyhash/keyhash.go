@@ -57,15 +57,10 @@ func PrefixOf(stored string) string { return stored[:max(len(stored)-32, 0)] }
 
 // Counter tells one limit's counts from those of the same limiter's other limits.
 type Counter struct {
-	length int64
-	name   string
+	Kind   byte // 0 for a window that is known by its length
+	Length int64
+	Name   string
 }
-
-// OfLength returns the Counter of a window of so many milliseconds.
-func OfLength(window int64) Counter { return Counter{length: window} }
-
-// Named returns a Counter that is known by a name, and not by a length.
-func Named(name string) Counter { return Counter{name: name} }
 
 // Hasher hashes a key together with its limiter's identity.
 type Hasher struct {
@@ -85,25 +80,28 @@ func NewHasher(identity string, sliding bool, secret string) Hasher {
 }
 
 // Private is the fast hash, for a table that nobody else sees.
-func (h *Hasher) Private(key []byte, counter Counter) uint64 {
-	hash := maphash.Bytes(h.seed, key) ^ uint64(counter.length)*0x9e3779b97f4a7c15
-	if counter.name != "" {
-		hash += maphash.String(h.seed, counter.name)
+func (h *Hasher) Private(key []byte, counter *Counter) uint64 {
+	hash := maphash.Bytes(h.seed, key) ^ uint64(counter.Length<<8|int64(counter.Kind))*0x9e3779b97f4a7c15
+	if counter.Name != "" {
+		hash += 3 * maphash.String(h.seed, counter.Name)
 	}
 	return hash
 }
 
 // Shared is the first half of SHA-256(id, counter, key). The id is as secret as
 // Config.Secret, and the cut rules out length extension. With six bytes for the
-// length an address fits one block. A name follows a length of 0, which no window has.
-func (h *Hasher) Shared(key []byte, counter Counter, scratch *[]byte) Hash {
-	var length [8]byte
-	binary.BigEndian.PutUint64(length[:], uint64(counter.length))
-	b := append(append((*scratch)[:0], h.id[:]...), length[2:]...)
-	if counter.length == 0 {
-		b = append(binary.AppendUvarint(b, uint64(len(counter.name))), counter.name...)
+// length an address fits one block. Other kinds follow a length of 0, which no window has.
+func (h *Hasher) Shared(key []byte, counter *Counter, scratch *[]byte) Hash {
+	b := append((*scratch)[:0], h.id[:]...)
+	if counter.Kind != 0 {
+		b = append(appendLength(b, 0), counter.Kind)
+		b = append(appendLength(b, int64(len(counter.Name))), counter.Name...)
 	}
-	*scratch = append(b, key...)
+	*scratch = append(appendLength(b, counter.Length), key...)
 	sum := sha256.Sum256(*scratch)
 	return Hash{binary.BigEndian.Uint64(sum[:]), binary.BigEndian.Uint64(sum[8:])}
+}
+
+func appendLength(b []byte, length int64) []byte {
+	return binary.BigEndian.AppendUint32(binary.BigEndian.AppendUint16(b, uint16(length>>32)), uint32(length))
 }

@@ -151,6 +151,13 @@ func paramName(name string) string {
 	return name
 }
 
+// Route is ByRoute.
+func (by By[C]) Route() Func[C] {
+	return func(c C, buf []byte) ([]byte, bool) {
+		return appendRoute(buf, by.Method(c), by.Endpoint(c, by.app(c))), true
+	}
+}
+
 // Func is ByFunc.
 func (by By[C]) Func(keyOf func(C) (string, bool)) Func[C] {
 	Require("ByFunc", keyOf != nil)

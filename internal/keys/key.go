@@ -23,6 +23,7 @@ const (
 	kindJoin         = 'j'
 	kindOrganization = 'o'
 	kindParam        = 'p'
+	kindRoute        = 'r'
 	kindSession      = 's'
 	kindUser         = 'u'
 )
@@ -68,6 +69,23 @@ func Header(name, value string) core.Key {
 // Param is ParamKey.
 func Param(name, value string) core.Key {
 	return keyIf(AppendParam([]byte(namedKind(kindParam, paramName(name))), value, true), value != "")
+}
+
+// Route is RouteKey.
+func Route(method, template string) core.Key {
+	return keyIf(appendRoute(nil, strings.ToUpper(strings.TrimSpace(method)), strings.TrimSpace(template)), true)
+}
+
+// appendRoute gives all requests that match no route one key. GET covers HEAD.
+func appendRoute(buf []byte, method, template string) []byte {
+	buf = append(buf, kindRoute)
+	if template == "" {
+		return buf
+	}
+	if method == "HEAD" {
+		method = "GET"
+	}
+	return append(append(append(buf, method...), ' '), template...)
 }
 
 // Custom is CustomKey.

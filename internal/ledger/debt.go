@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"time"
 	"unique"
 
 	"github.com/limiter/limiter/internal/keyhash"
@@ -22,6 +23,7 @@ type debt struct {
 	amount   int64 // below 0 if the store has charged too much
 	forgiven int64 // by a reset, so that there is nothing to refund
 	open     *openCalls
+	block    *storage.Op // in place of an amount
 
 	paying *payment
 	next   *debt // of the same key
@@ -30,6 +32,11 @@ type debt struct {
 
 // payment returns the operation that adds amount to the store's count.
 func (d *debt) payment(amount, now int64) storage.Op {
+	if d.block != nil {
+		block := *d.block
+		block.Now = now
+		return block
+	}
 	op := d.limit.Value()
 	op.Kind, op.Cost, op.Charged, op.Now = storage.Charge, amount, d.end, now
 	if amount < 0 {
@@ -49,19 +56,25 @@ func (d *debt) deductForgiven(refund int64) int64 {
 	return refund - forgiven
 }
 
-// debtFor returns the debt for the window of h, which may be new and not filed.
-func (l *Ledger) debtFor(s *stripe, h *Hit) *debt {
-	end := h.Op.Charged
-	if h.Op.Kind == storage.Take {
-		end = l.view.Load(h.Slot, &h.Op).End
+// debtFor returns the debt for the window of op, which may be new and not filed.
+// A bucket has one debt, which matters until the view is full again.
+func (l *Ledger) debtFor(s *stripe, h *Hit, op *storage.Op) *debt {
+	end := op.Charged
+	if op.Kind != storage.Refund {
+		end = l.view.Load(h.Slot, op).End
 	}
 	for d := s.debts[h.Slot]; d != nil; d = d.next {
-		if d.end == end && d.forgiven == 0 {
+		if d.forgiven == 0 && d.block == nil && (d.end == end || op.Burst > 0) {
+			d.end = max(d.end, end)
 			return d
 		}
 	}
-	limit := h.Op
-	limit.Kind, limit.Cost, limit.Now, limit.Charged = 0, 0, 0, 0
+	return newDebt(h, op, end)
+}
+
+func newDebt(h *Hit, op *storage.Op, end int64) *debt {
+	limit := *op
+	limit.Kind, limit.Cost, limit.Now, limit.Charged, limit.Ends = 0, 0, 0, 0, 0
 	return &debt{hash: h.Hash, slot: h.Slot, limit: unique.Make(limit), end: end}
 }
 
@@ -79,7 +92,13 @@ func (l *Ledger) file(s *stripe, d *debt, now int64) {
 	l.payLater(shortestPause)
 }
 
-func (d *debt) closed(now int64) bool { return d.amount == 0 && d.open == nil || d.expired(now) }
+// closed reports whether d is of no more use. A call that is out can still land in a later window.
+func (d *debt) closed(now int64) bool {
+	if d.open != nil {
+		return d.expired(now - time.Minute.Milliseconds())
+	}
+	return d.amount == 0 && d.block == nil || d.expired(now)
+}
 
 // prune drops some of a key's debts.
 func (l *Ledger) prune(s *stripe, slot uint64, drop func(*debt) bool) {
@@ -112,7 +131,7 @@ func (l *Ledger) makeRoom(s *stripe) {
 		var least *debt
 		seen := 0
 		for _, d := range s.debts { // in random order
-			if least == nil || d.amount < least.amount {
+			if least == nil || d.block == nil && d.amount < least.amount || least.block != nil {
 				least = d
 			}
 			seen++
@@ -130,7 +149,7 @@ func (l *Ledger) makeRoom(s *stripe) {
 // writeOff gives up what has not been charged.
 func (d *debt) writeOff() {
 	d.forgiven += max(d.amount, 0)
-	d.amount = min(d.amount, 0)
+	d.amount, d.block = min(d.amount, 0), nil
 }
 
 // forgive follows a reset that did not reach the store.

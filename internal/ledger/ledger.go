@@ -11,6 +11,7 @@ package ledger
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -82,18 +83,40 @@ func New(store Store, view *table.Table, maxKeys int) *Ledger {
 
 func (l *Ledger) stripeOf(slot uint64) *stripe { return &l.stripes[slot>>16%stripes] }
 
+// MoveTo makes h hold what its renewal does.
+func (h *Hit) MoveTo(renewal *Hit) { h.Result.State, h.debt = renewal.Result.State, renewal.debt }
+
 // Ask puts h to the store, after any debt of its key. If the store answers, h
 // has the Result.
 func (l *Ledger) Ask(ctx context.Context, h *Hit) batch.Answer {
-	h.debt = nil
-	if l.keys.Load() > 0 {
-		if failure := l.payFirst(ctx, h); failure.Err != nil {
-			return failure
-		}
+	if failure := l.payFirst(ctx, h); failure.Err != nil {
+		return failure
 	}
-	s := l.stripeOf(h.Slot)
-	seen := s.answers.Load()
+	seen := l.stripeOf(h.Slot).answers.Load()
 	answer := l.store.Apply(ctx, &h.Call)
+	l.record(h, &answer, seen)
+	return answer
+}
+
+// AskAll is Ask for several hits, in one round trip.
+func (l *Ledger) AskAll(ctx context.Context, hits []*Hit) []batch.Answer {
+	calls, seen := make([]Call, len(hits)), make([]uint64, len(hits))
+	for i, h := range hits {
+		if failure := l.payFirst(ctx, h); failure.Err != nil {
+			return slices.Repeat([]batch.Answer{failure}, len(hits))
+		}
+		calls[i], seen[i] = h.Call, l.stripeOf(h.Slot).answers.Load()
+	}
+	answers := l.store.ApplyAll(ctx, calls)
+	for i, h := range hits {
+		l.record(h, &answers[i], seen[i])
+	}
+	return answers
+}
+
+func (l *Ledger) record(h *Hit, answer *batch.Answer, seen uint64) {
+	s := l.stripeOf(h.Slot)
+	h.debt = nil
 	switch {
 	case answer.Err == nil && answer.Repeated:
 		h.Result = answer.Result
@@ -106,13 +129,15 @@ func (l *Ledger) Ask(ctx context.Context, h *Hit) batch.Answer {
 		s.Unlock()
 	case (answer.Lost || answer.Late != nil) && effect(&h.Op) != 0:
 		s.Lock()
-		d := l.debtFor(s, h)
+		d := l.debtFor(s, h, &h.Op)
 		l.expect(s, d, &h.Op)
 		s.Unlock()
-		l.follow(d, h.Op, answer, seen)
+		l.follow(d, h.Op, *answer, seen)
 	}
-	return answer
 }
+
+// Left returns what the view has left for the key of h.
+func (l *Ledger) Left(h *Hit) int64 { return left(l.view.Load(h.Slot, &h.Op), h.Op) }
 
 // remember makes the store's answer the key's view. An answer that overlapped
 // another may be the older of the two, so then the higher count stands.
@@ -130,7 +155,7 @@ func (l *Ledger) remember(s *stripe, slot uint64, op *storage.Op, res *storage.R
 			state = known
 		}
 	}
-	l.view.Store(slot, op, state, op.Kind == storage.Take && !res.Allowed)
+	l.view.Store(slot, op, state, table.Precious(op, res))
 }
 
 func left(state storage.State, op storage.Op) int64 {
@@ -139,29 +164,52 @@ func left(state storage.State, op storage.Op) int64 {
 	return res.Remaining
 }
 
-// Judge applies h to the view, and owes the store what it takes or refunds.
-// With regardless, a Take is charged even past the limit.
+// Owed reports whether h took effect without the store, so that its refund belongs here too.
+func (h *Hit) Owed() bool { return h.debt != nil }
+
+// Judge applies h to the view, and owes the store the change. With regardless, a
+// Take is charged even past the limit.
 func (l *Ledger) Judge(h *Hit, regardless bool) {
 	s := l.stripeOf(h.Slot)
 	s.Lock()
 	defer s.Unlock()
 	op := h.Op
-	if op.Kind == storage.Take && regardless {
-		op.Kind, op.Charged = storage.Charge, l.view.Load(h.Slot, &op).End
+	if op.Kind == storage.Renew {
+		op.Kind = storage.Refund
+		l.judge(s, h, op)
+		op.Kind, regardless = storage.Take, true
 	}
+	if op.Kind == storage.Take && regardless {
+		op.Kind, op.Charged = storage.Charge, op.Now+storage.MaxBucket
+		if op.Burst == 0 {
+			op.Charged = l.view.Load(h.Slot, &op).End
+		}
+	}
+	l.judge(s, h, op)
+}
+
+func (l *Ledger) judge(s *stripe, h *Hit, op storage.Op) {
 	d := h.debt
-	if op.Kind == storage.Refund && d != nil {
+	if op.Kind != storage.Refund {
+		d = nil
+	} else if d != nil {
 		op.Charged = d.end
 		op.Cost = d.deductForgiven(op.Cost)
 	}
 	_ = l.view.Count(h.Slot, &op, &h.Result) // a private table cannot fail
 
+	h.debt = nil
 	switch amount := effect(&op); {
 	case op.Kind == storage.Reset:
 		l.forgive(s, h.Slot)
+	case op.Kind == storage.Block:
+		d = newDebt(h, &op, h.Result.State.BlockedUntil())
+		d.block = new(storage.Op)
+		*d.block = op
+		l.file(s, d, op.Now)
 	case amount != 0 && (op.Kind != storage.Take || h.Result.Allowed):
 		if d == nil {
-			d = l.debtFor(s, h)
+			d = l.debtFor(s, h, &op)
 		}
 		d.amount += amount
 		h.debt = d

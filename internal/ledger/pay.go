@@ -66,26 +66,28 @@ func (l *Ledger) due(s *stripe, now int64) (due []*debt) {
 	s.Lock()
 	defer s.Unlock()
 	for slot, first := range s.debts {
-		expired := false
+		closed := false
 		for d := first; d != nil; d = d.next {
-			if d.expired(now) {
-				expired = true
+			if d.closed(now) {
+				closed = true
 			} else if d.payable() {
 				due = append(due, d)
 			}
 		}
-		if expired {
-			l.prune(s, slot, func(d *debt) bool { return d.expired(now) })
+		if closed {
+			l.prune(s, slot, func(d *debt) bool { return d.closed(now) })
 		}
 	}
 	return due
 }
 
-func (d *debt) payable() bool { return d.paying == nil && (d.inDoubt() || d.certain() != 0) }
+func (d *debt) payable() bool {
+	return d.paying == nil && (d.inDoubt() || d.certain() != 0 || d.block != nil)
+}
 
 // payFirst lets the store hear of a key's debts before it judges the key.
 func (l *Ledger) payFirst(ctx context.Context, h *Hit) (failure batch.Answer) {
-	for {
+	for l.keys.Load() > 0 {
 		if err := l.store.Down(h.Hash); err != nil {
 			return batch.Answer{Err: err, Repeated: true}
 		}
@@ -106,6 +108,7 @@ func (l *Ledger) payFirst(ctx context.Context, h *Hit) (failure batch.Answer) {
 			return batch.Answer{Err: ctx.Err(), Repeated: true}
 		}
 	}
+	return failure
 }
 
 func (l *Ledger) debtsOf(slot uint64) (due []*debt, paying *payment) {
@@ -187,7 +190,7 @@ func (l *Ledger) investigate(ctx context.Context, debts []*debt) (failure batch.
 		l.each(debts[i:i+1], func(s *stripe, d *debt) {
 			switch {
 			case !d.inDoubt():
-			case answer.Err != nil: // the store cannot be read, so never risk a second charge
+			case answer.Err != nil || calls[i].Op.Burst > 0: // the count cannot tell, so never risk a second charge
 				d.amount -= d.open.lost.charges
 				d.open = nil
 			default:
@@ -210,6 +213,10 @@ func (l *Ledger) transfer(ctx context.Context, debts []*debt) (failure batch.Ans
 	_, mostCost := l.store.Bulk()
 	now := time.Now().UnixMilli()
 	l.each(debts, func(s *stripe, d *debt) {
+		if d.block != nil {
+			parts = append(parts, part{debt: d})
+			calls = append(calls, Call{d.hash, d.payment(0, now)})
+		}
 		for n := 0; n < mostParts && d.certain() != 0 && !d.expired(now); n++ {
 			op := d.payment(min(d.certain(), mostCost), now)
 			l.expect(s, d, &op)
@@ -218,7 +225,14 @@ func (l *Ledger) transfer(ctx context.Context, debts []*debt) (failure batch.Ans
 		}
 	})
 	for i, answer := range l.store.ApplyAll(ctx, calls) {
-		l.follow(parts[i].debt, calls[i].Op, answer, parts[i].seen)
+		if calls[i].Op.Kind != storage.Block {
+			l.follow(parts[i].debt, calls[i].Op, answer, parts[i].seen)
+		} else if !batch.Faults(answer.Err) { // otherwise it is sent again, which does no harm
+			l.each([]*debt{parts[i].debt}, func(s *stripe, d *debt) {
+				d.block = nil
+				l.file(s, d, now)
+			})
+		}
 		if batch.Faults(answer.Err) {
 			failure = batch.Answer{Err: answer.Err, Repeated: answer.Repeated}
 		}

@@ -29,7 +29,7 @@ var (
 var (
 	errWindow = errors.New("write a number and a unit (ms, s, m, h or d), such as 30s or 1h30m")
 	errRange  = errors.New("give a window from a millisecond to 100 years, such as 30s or 15m")
-	errMonth  = errors.New("M could mean month or minute: write min for minutes, or use a calendar month")
+	errMonth  = errors.New("M could mean month or minute: write min for minutes, or month in a limit such as 1000/month")
 	errLimit  = errors.New("write a positive number of requests and a window, such as 60/10s, or off")
 )
 
@@ -77,17 +77,42 @@ func LooksLikeSeconds(text string) bool {
 	return err == nil && n%250 != 0 && n != 100 && n != 200
 }
 
-// ParseLimit reads "60/10s", "60/s", "1,000 per hour" and the like.
-func ParseLimit(text string) (core.Limit, error) {
-	parts := limitParts.FindStringSubmatch(Clean(text))
+// ParseLimits reads a list, such as "10/s, 1,000 per hour, 100000/month".
+func ParseLimits(text string) (list []core.Limit, err error) {
+	var item string
+	for piece := range strings.SplitSeq(Clean(text), ",") {
+		item += piece
+		if allDigits(piece) && piece != "" {
+			item += "," // between thousands
+			continue
+		}
+		limit, err := parseLimit(item)
+		if err != nil {
+			return nil, err
+		}
+		list, item = append(list, limit), ""
+	}
+	if item != "" {
+		return nil, errLimit
+	}
+	return list, nil
+}
+
+var periods = map[string]core.Period{"week": core.Week, "month": core.Month, "year": core.Year}
+
+func parseLimit(text string) (core.Limit, error) {
+	parts := limitParts.FindStringSubmatch(text)
 	if parts == nil {
 		return core.Limit{}, errLimit
 	}
 	n, err := strconv.Atoi(strings.NewReplacer(",", "", "_", "").Replace(parts[1]))
 	window := parts[2]
+	period := periods[strings.TrimPrefix(strings.ToLower(window), "1")]
 	switch {
 	case err != nil || n < 1:
 		return core.Limit{}, errLimit
+	case period != 0:
+		return core.Limit{Max: n, Period: period}, nil
 	case allDigits(window):
 		return core.Limit{}, errors.New("give the window a unit, as in 60/10s")
 	case units[strings.ToLower(window)] != 0:

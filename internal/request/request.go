@@ -3,13 +3,16 @@ package request
 
 import (
 	"cmp"
+	"context"
 	"net/netip"
+	"slices"
 	"sync"
 
 	"github.com/valyala/fasthttp"
 
 	"github.com/limiter/limiter/internal/answer"
 	"github.com/limiter/limiter/internal/clientaddr"
+	"github.com/limiter/limiter/internal/count"
 	"github.com/limiter/limiter/internal/web"
 )
 
@@ -25,7 +28,7 @@ type Record struct {
 	Ctx *fasthttp.RequestCtx
 	App *web.App
 	// Decisions are outermost first. Those past the length are for reuse.
-	Decisions []*answer.Decision
+	Decisions []answer.Decision
 	Writer    answer.Writer
 	// Buf is scratch space for a key or a path.
 	Buf []byte
@@ -37,6 +40,7 @@ type Record struct {
 	CookiesEncrypted bool
 
 	depth  int  // limiters that have not returned
+	closed bool // early, so that it will not be again
 	failed bool // the last pass ended in an error or a 404
 
 	clientKnown bool
@@ -101,16 +105,34 @@ func (r *Record) Leave(errorStatus int) {
 		r.clientKnown = false // Enter cannot tell if the next request is another
 		return
 	}
+	for _, d := range r.Decisions {
+		if d.HoldsSlots() && r.asGoodAsWritten() {
+			d.ReleaseSlots(context.Background())
+		}
+		d.Refresh()
+	}
+	refused := r.Decisions[len(r.Decisions)-1].Stopped()
 	// A 429 with figures of its own is an upstream's, or a handler's, and they stay.
-	if !r.Shown && (status != fasthttp.StatusTooManyRequests || r.Last().Stopped() || !answer.HasFigures(h)) {
+	if !r.Shown && (status != fasthttp.StatusTooManyRequests || refused || !answer.HasFigures(h)) {
 		r.Writer.Headers(h, r.Decisions)
 	}
+}
+
+// asGoodAsWritten reports whether slots can be freed before the response goes out.
+// A small one cannot hold the server up, and its client may send its next request
+// the moment it arrives. Without a server, nobody may ever call Close.
+func (r *Record) asGoodAsWritten() bool {
+	const small = 16 << 10
+	response := &r.Ctx.Response
+	return r.closed || !response.IsBodyStream() && (len(response.Body()) <= small || r.Ctx.ConnRequestNum() == 0)
 }
 
 // Close is called by fasthttp when the response has been written.
 func (r *Record) Close() error {
 	// A handler that resets its request closes the Record early. That one is not reused.
-	if r.depth == 0 && r.Ctx != nil {
+	if r.depth > 0 {
+		r.closed = true
+	} else if r.Ctx != nil {
 		r.forget()
 		r.Ctx = nil
 		if cap(r.Buf) <= maxPooledBuffer {
@@ -121,6 +143,14 @@ func (r *Record) Close() error {
 }
 
 func (r *Record) forget() {
+	for i := range r.Decisions {
+		d := &r.Decisions[i]
+		d.ReleaseSlots(context.Background())
+		if d.Lent() {
+			d.Free()
+			d.Decision = nil
+		}
+	}
 	r.Decisions, r.Asking = r.Decisions[:0], r.Asking[:0]
 	r.Shown, r.clientKnown = false, false
 }
@@ -138,33 +168,43 @@ func (r *Record) Client() web.Client {
 	return r.client
 }
 
-// Add returns a new Decision, for the limiter that has style.
-func (r *Record) Add(style *answer.Style) *answer.Decision {
+// Spare returns the Decision that the next Add will keep.
+func (r *Record) Spare() *count.Decision {
 	n := len(r.Decisions)
-	if n == cap(r.Decisions) || r.Decisions[:n+1][n] == nil {
-		r.Decisions = append(r.Decisions, new(answer.Decision))
+	if n == cap(r.Decisions) {
+		r.Decisions = slices.Grow(r.Decisions, 1)
 	}
+	spare := &r.Decisions[:n+1][n]
+	if spare.Decision == nil {
+		spare.Decision = count.NewDecision()
+	}
+	return spare.Decision
+}
+
+// Add keeps the spare Decision, for the limiter that has style.
+func (r *Record) Add(style *answer.Style) answer.Decision {
+	n := len(r.Decisions)
 	r.Decisions = r.Decisions[:n+1]
 	r.Decisions[n].Style = style
+	r.Shown = false
 	return r.Decisions[n]
 }
 
-// Find returns the Decision of the limiter that has style, or nil.
-func (r *Record) Find(style *answer.Style) *answer.Decision {
+// Find returns the Decision of the limiter that has style, or the zero one.
+func (r *Record) Find(style *answer.Style) answer.Decision {
 	for _, d := range r.Decisions {
 		if d.Style == style {
 			return d
 		}
 	}
-	return nil
+	return answer.Decision{}
 }
 
-// Last returns the innermost Decision, or nil. r may be nil.
-func (r *Record) Last() *answer.Decision {
-	if r == nil || len(r.Decisions) == 0 {
-		return nil
-	}
-	return r.Decisions[len(r.Decisions)-1]
+// Drop forgets a Decision that was refunded, so that the request can count anew.
+func (r *Record) Drop(d answer.Decision) {
+	r.Decisions = slices.DeleteFunc(r.Decisions, func(other answer.Decision) bool { return other == d })
+	d.ReleaseSlots(context.Background())
+	d.Free()
 }
 
 // Serving reports whether a limiter is at work on the request. r may be nil.

@@ -9,9 +9,9 @@ import (
 
 // The low bits of a slot's tag.
 const (
-	inUse      = 1
-	wasRefused = 2
-	flags      = inUse | wasRefused
+	inUse    = 1
+	precious = 2
+	flags    = inUse | precious
 )
 
 const (
@@ -75,11 +75,11 @@ func (sh *shard) load(hash uint64) (int, storage.State) {
 
 func (sh *shard) save(i int, state storage.State, op *storage.Op, refused bool) {
 	s := &sh.slots[i]
-	if s.expires() <= op.Now {
-		s.tag &^= wasRefused
+	if s.expires() <= op.Now || op.InFlight {
+		s.tag &^= precious
 	}
 	if refused {
-		s.tag |= wasRefused
+		s.tag |= precious
 	}
 	s.ends = state.End<<retentionBits | int64(bits.Len64(uint64(op.Retention())))
 	s.count, s.previous = state.Count, state.Previous
@@ -146,7 +146,7 @@ func (sh *shard) evict(now int64) {
 			worst = sh.hand
 		}
 		seen++
-		if s.tag&wasRefused == 0 {
+		if s.tag&precious == 0 {
 			unrefused++
 		}
 	}
@@ -154,8 +154,8 @@ func (sh *shard) evict(now int64) {
 }
 
 func (s *slot) worthLess(other *slot) bool {
-	if (s.tag^other.tag)&wasRefused != 0 {
-		return s.tag&wasRefused == 0
+	if (s.tag^other.tag)&precious != 0 {
+		return s.tag&precious == 0
 	}
 	if a, b := s.count+s.previous, other.count+other.previous; a != b {
 		return a < b

@@ -77,7 +77,7 @@ func (t *Table) Count(hash uint64, op *storage.Op, res *storage.Result) error {
 	sh := &t.shards[i].shard
 	at, old := sh.load(hash)
 	next := old.Next(op, res)
-	t.store(i, at, hash, next, op, op.Kind == storage.Take && !res.Allowed)
+	t.store(i, at, hash, next, op, Precious(op, res))
 	t.unlock(i)
 	return nil
 }
@@ -88,7 +88,11 @@ func (t *Table) Load(hash uint64, op *storage.Op) storage.State {
 	sh.Lock()
 	defer sh.Unlock()
 	_, state := sh.load(hash)
-	return state.At(op)
+	peek := *op
+	peek.Kind = storage.Peek
+	var res storage.Result
+	state.Next(&peek, &res)
+	return res.State
 }
 
 // Store replaces a key's State in a private Table. A refused key is kept longest.
@@ -104,6 +108,15 @@ func (t *Table) Store(hash uint64, op *storage.Op, state storage.State, refused 
 	defer sh.Unlock()
 	at, _ := sh.load(hash)
 	t.store(t.shardOf(hash), at, hash, state, op, refused)
+}
+
+// Precious reports whether a key is to be kept longest when the table is full,
+// because forgetting it would free a client that is refused or holds a slot.
+func Precious(op *storage.Op, res *storage.Result) bool {
+	if op.InFlight {
+		return res.Remaining < op.Max
+	}
+	return !res.Allowed && op.Kind != storage.Peek
 }
 
 func (t *Table) shardOf(hash uint64) int { return int(hash>>8) & (len(t.shards) - 1) }

@@ -23,7 +23,6 @@ func Around(custom storage.Counter) storage.Counter { return open(count.Options{
 func open(options count.Options) storage.Counter {
 	options.Name, options.MaxKeys, options.Policy = "conformance", 1000, core.FailClosed
 	options.Timeout = 20 * time.Second // which a busy test machine does not reach
-	options.Refunds = true             // so that no refusal is cached
 	options.Log = &report.Log{Warnf: log.Printf, Infof: log.Printf}
 	return counter{count.Open(options)}
 }
@@ -31,9 +30,9 @@ func open(options count.Options) storage.Counter {
 type counter struct{ *count.Counter }
 
 func (c counter) Apply(ctx context.Context, key string, op storage.Op) (storage.Result, error) {
-	var d count.Decision
-	c.Prepare(&d, op.Kind, []byte(key), &limits.Rule{}, 0)
-	d.Op = op
-	c.Count(ctx, &d)
-	return d.Result, d.Err
+	d := new(count.Decision)
+	c.Prepare(d, storage.Peek, []byte(key), make([]limits.Rule, 1), 0) // as a peek, nothing is cached or renewed
+	d.Parts[0].Op = op
+	c.Count(ctx, d)
+	return d.Parts[0].Result, d.Err
 }

@@ -15,3 +15,6 @@ func Lower(b []byte) []byte {
 	}
 	return b
 }
+
+// Bytes returns s as bytes, without a copy. They must not be changed.
+func Bytes(s string) []byte { return unsafe.Slice(unsafe.StringData(s), len(s)) }

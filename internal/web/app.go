@@ -27,6 +27,9 @@ type App struct {
 	// PlainErrors says that the app has Fiber's default ErrorHandler.
 	PlainErrors bool
 
+	// Router finds the route that will answer, where Fiber does not tell.
+	Router Router
+
 	unreadable report.Once
 }
 

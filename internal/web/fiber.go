@@ -32,6 +32,9 @@ type Fiber[C any] struct {
 	Params func(C) (path string, names []string)
 	Param  func(c C, name string) string
 
+	// Endpoint returns the template of the route that will answer, or "".
+	Endpoint func(C, *App) string
+
 	// NewError returns a *fiber.Error, and StatusOf the status that an error will get.
 	NewError func(status int, message string) error
 	StatusOf func(error) int

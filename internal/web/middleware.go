@@ -16,7 +16,7 @@ const (
 	Idempotency
 	CORS
 	EncryptCookie
-	Router  // serves a request
+	Serving // serves a request
 	Restart // RestartRouting
 )
 
@@ -52,7 +52,7 @@ func identify(f *runtime.Func, pc uintptr) Middleware {
 	case strings.HasSuffix(name, ").RestartRouting"):
 		return Restart
 	case strings.Contains(name, "(*App).next"):
-		return Router
+		return Serving
 	}
 	return 0
 }

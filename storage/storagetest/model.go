@@ -1,100 +1,111 @@
 package storagetest
 
-import (
-	"math/rand/v2"
-	"slices"
+import "github.com/limiter/limiter/storage"
 
-	"github.com/limiter/limiter/storage"
-)
-
-// model is the rule in its plainest form: a list of hits, each in a window.
-// It shares nothing with storage.Apply.
-type model struct {
-	storage.Op
-	hits []hit
-	end  int64 // of the last window that was written to
+// A model is one kind of limit in its plainest form. It shares nothing with storage.Apply.
+type model interface {
+	// left returns what can be taken at now.
+	left(now int64) int64
+	// add uses cost, and returns what a refund of it must name.
+	add(now, cost int64) (charged int64)
+	refund(now, cost, charged int64)
+	// skipTo is told the end of a block, from which the limit goes on.
+	skipTo(until int64)
 }
 
-type hit struct{ end, cost int64 }
-
-func (m *model) usedIn(end int64) (used int64) {
-	for _, h := range m.hits {
-		if h.end == end {
-			used += h.cost
-		}
+func modelOf(op storage.Op) model {
+	if op.Burst > 0 {
+		return &bucketModel{Op: op}
 	}
-	return used
+	return &windowModel{Op: op, used: map[int64]int64{}}
 }
 
-// view returns the end of the window that holds now, and what is left then.
-func (m *model) view(now int64) (end, left int64) {
+// windowModel keeps a count for each window. A calendar's windows end at multiples of Window.
+type windowModel struct {
+	storage.Op
+	used map[int64]int64 // by the window's end
+	end  int64           // of the last window that was written to
+}
+
+// view returns the end of the window that holds now, and what counts then.
+func (m *windowModel) view(now int64) (end, used int64) {
 	switch {
 	case now < m.end:
 		end = m.end
-	case m.Sliding && now < m.end+m.Window && m.usedIn(m.end) > 0:
+	case (m.Sliding || m.InFlight) && now < m.end+m.Window && m.used[m.end] > 0:
 		end = m.end + m.Window
+	case m.Ends != 0:
+		return endOfPeriod(now, m.Window), 0
 	default:
-		return now + m.Window, m.Max
+		return now + m.Window, 0
 	}
-	used := m.usedIn(end)
-	if m.Sliding {
-		used += m.usedIn(end-m.Window) * (end - now) / m.Window
+	switch before := m.used[end-m.Window]; {
+	case m.InFlight:
+		used = before
+	case m.Sliding:
+		used = before * (end - now) / m.Window
 	}
-	return end, max(m.Max-used, 0)
+	return end, used + m.used[end]
 }
 
-func randomTimelines(c *client) {
-	for seed := range uint64(12) {
-		r := rand.New(rand.NewPCG(seed, 1))
-		c.start(storage.Op{Sliding: seed%2 == 1, Max: 1 + r.Int64N(12), Window: 500 + r.Int64N(minute)})
-		m := &model{Op: c.op}
-		for step := range 80 {
-			c.op.Now += r.Int64N(1 + c.op.Window*[]int64{0, 1, 1, 2, 4, 10, 50}[r.IntN(7)]/20)
-			res, kind := m.step(c, r)
-			end, left := m.view(c.op.Now)
-			if res.Remaining != left || res.ResetIn != end-c.op.Now {
-				c.Fatalf("seed %d, step %d, operation %d: got %+v, want %d remaining for %d ms", seed, step, kind, res, left, end-c.op.Now)
-			}
-		}
+func endOfPeriod(now, length int64) int64 { return (now/length + 1) * length }
+
+func (m *windowModel) left(now int64) int64 {
+	_, used := m.view(now)
+	return max(m.Max-used, 0)
+}
+
+func (m *windowModel) add(now, cost int64) int64 {
+	end, _ := m.view(now)
+	if end != m.end && (end != m.end+m.Window || m.used[m.end] == 0) {
+		clear(m.used) // it does not follow on from the last
+	}
+	m.end = end
+	m.used[end] += cost
+	return end
+}
+
+func (m *windowModel) refund(now, cost, charged int64) {
+	end, _ := m.view(now)
+	inView := charged == end || (m.Sliding || m.InFlight) && charged == end-m.Window
+	if inView && m.used[charged] > 0 {
+		m.end = end
+		m.used[charged] = max(m.used[charged]-cost, 0)
 	}
 }
 
-// step applies one random operation to the model and to the Counter.
-func (m *model) step(c *client, r *rand.Rand) (storage.Result, storage.Kind) {
-	switch n := r.IntN(20); {
-	case n == 0:
-		m.hits, m.end = nil, 0
-		return c.do(storage.Reset, 1, 0), storage.Reset
-	case n < 3:
-		return c.do(storage.Peek, 1, 0), storage.Peek
-	case n < 6 && len(m.hits) > 0:
-		i := len(m.hits) - 1 - r.IntN(min(len(m.hits), 4))
-		h := m.hits[i]
-		if end, _ := m.view(c.op.Now); h.end == end || m.Sliding && h.end == end-m.Window {
-			m.end = end
-		}
-		m.hits = slices.Delete(m.hits, i, i+1)
-		return c.do(storage.Refund, h.cost, h.end), storage.Refund
+func (m *windowModel) skipTo(until int64) {
+	end, used := m.view(until)
+	if used == 0 {
+		end = until
 	}
-	cost := r.Int64N(5)
-	end, left := m.view(c.op.Now)
-	res := c.do(storage.Take, cost, 0)
-	if res.Allowed != (cost <= left) {
-		c.Fatalf("take %d with %d left: got %+v", cost, left, res)
-	}
-	if !res.Allowed && cost <= m.Max {
-		// Refused just before the time it was told, and admitted at it.
-		c.op.Now += res.RetryIn - 1
-		if _, left := m.view(c.op.Now); cost <= left {
-			c.Fatalf("%+v: the wait is longer than it need be", res)
-		}
-		c.refused(cost, 1)
-		c.op.Now++
-		end, left = m.view(c.op.Now)
-		res = c.admitted(cost, left-cost)
-	}
-	if res.Allowed && cost > 0 {
-		m.hits, m.end = append(m.hits, hit{end, cost}), end
-	}
-	return res, storage.Take
+	m.end, m.used = end, map[int64]int64{end: used}
+}
+
+// bucketModel keeps what is missing from the bucket, in parts of which a token has Window.
+type bucketModel struct {
+	storage.Op
+	missing, at int64
+}
+
+func (m *bucketModel) missingAt(now int64) int64 { return max(m.missing-(now-m.at)*m.Max, 0) }
+
+func (m *bucketModel) left(now int64) int64 {
+	return max(m.Burst*m.Window-m.missingAt(now), 0) / m.Window
+}
+
+func (m *bucketModel) fullAt() int64 { return m.at + (m.missing+m.Max-1)/m.Max }
+
+func (m *bucketModel) add(now, cost int64) int64 {
+	m.missing, m.at = m.missingAt(now)+cost*m.Window, now
+	return m.fullAt()
+}
+
+func (m *bucketModel) refund(now, cost, charged int64) {
+	notYetRefilled := max(charged-now, 0) * m.Max
+	m.missing, m.at = max(m.missingAt(now)-min(cost*m.Window, notYetRefilled), 0), now
+}
+
+func (m *bucketModel) skipTo(until int64) {
+	m.missing, m.at = max(m.fullAt()-until, 0)*m.Max, until
 }

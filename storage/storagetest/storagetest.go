@@ -35,6 +35,8 @@ func Run(t *testing.T, instances ...storage.Counter) {
 		{"Limit", limit}, {"SteadyTraffic", steadyTraffic}, {"Cost", cost}, {"ChangedMax", changedMax},
 		{"PeekAndReset", peekAndReset}, {"Refund", refund}, {"Sliding", sliding}, {"SlidingRefund", slidingRefund},
 		{"Charge", charge}, {"Extremes", extremes}, {"ClockStepsBack", clockStepsBack},
+		{"KeepsEnd", keepsEnd}, {"Bucket", bucket}, {"BucketDebt", bucketDebt}, {"FastBucket", fastBucket}, {"BucketClocks", bucketClocks},
+		{"Block", block}, {"Lockout", lockout}, {"Slots", slots},
 		{"Concurrent", concurrent}, {"ConcurrentRefunds", concurrentRefunds}, {"Model", randomTimelines},
 	} {
 		t.Run(test.name, func(t *testing.T) {

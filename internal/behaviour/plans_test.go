@@ -1,0 +1,278 @@
+package behaviour
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"net/netip"
+	"runtime"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/gofiber/fiber/v2"
+
+	"github.com/limiter/limiter"
+	"github.com/limiter/limiter/internal/testserver"
+)
+
+type limits = []limiter.Limit
+
+var clientKey = limiter.IPKey(netip.MustParseAddr(client))
+
+// standing returns what is left under each limit.
+func standing(t *testing.T, l *limiter.Limiter, key limiter.Key, given ...limiter.Limit) string {
+	t.Helper()
+	results, err := l.Inspect(t.Context(), key, given...)
+	testserver.Must(t, err)
+	var left []string
+	for _, r := range results {
+		left = append(left, fmt.Sprint(r.Remaining))
+	}
+	return strings.Join(left, " ")
+}
+
+func retryAfter(s server, r request) string { return header(s.send(r), "Retry-After") }
+
+func TestSeveralLimitsAreAllOrNothing(t *testing.T) {
+	onFakeClock(t, func(t *testing.T, store fiber.Storage) {
+		l := mustLimiter(t, limiter.Config{Name: "plan", Storage: store, Limits: limits{{Max: 25, Window: time.Hour, Name: "hourly"}, {Max: 10, Window: time.Second}}})
+		s := behind(l.Handler(), ok)
+		equal(t, race(200, get(), s), 10)
+		equal(t, standing(t, l, clientKey), "15 0")
+		equal(t, limitHeaders(s.send(get())), "Limit: 10 | Remaining: 0 | Reset: 1 | Retry-After: 1")
+		time.Sleep(time.Second)
+		equal(t, race(200, get(), s), 10)
+		time.Sleep(time.Second)
+		equal(t, race(200, get(), s), 5)
+		equal(t, standing(t, l, clientKey), "0 5")
+		res, _ := l.TakeKey(t.Context(), clientKey)
+		equal(t, res, limiter.Result{Name: "hourly", Limit: 25, Window: time.Hour, Reset: 3598 * time.Second, RetryAfter: 3598 * time.Second})
+	})
+}
+
+func TestTheLongestWaitIsReported(t *testing.T) {
+	onEveryBackend(t, func(t *testing.T, store fiber.Storage) {
+		s := limited(limiter.Config{Storage: store, Limits: limits{{Max: 1, Window: time.Minute}, {Max: 1, Window: time.Hour}, {Max: 9, Window: 9 * time.Hour}}})
+		s.send(get())
+		equal(t, retryAfter(s, get())+" "+retryAfter(s, get()), "3600 3600")
+	})
+}
+
+func TestEveryKindIsExactFromThreeInstances(t *testing.T) {
+	redis := testserver.StartRedis(t)
+	for name, plan := range map[string]limits{
+		"two equal": {{Max: 40, Window: time.Hour}, {Max: 40, Window: 2 * time.Hour}},
+		"bucket":    {{Max: 1, Window: time.Hour, Burst: 40}},
+		"calendar":  {{Max: 40, Period: limiter.Year}},
+		"in flight": {{Max: 40, InFlight: true}},
+		"all":       {{Max: 90, InFlight: true}, {Max: 40, Period: limiter.Year}, {Max: 1, Window: time.Hour, Burst: 41}, {Max: 50, Window: time.Hour}},
+	} {
+		var instances []*limiter.Limiter
+		for range 3 {
+			instances = append(instances, mustLimiter(t, limiter.Config{Name: name, Limits: plan, Storage: testserver.Storage(t, redis.Addr), StorageTimeout: patient}))
+		}
+		var admitted atomic.Int64
+		var wg sync.WaitGroup
+		for i := range 600 {
+			wg.Go(func() {
+				if hold, err := instances[i%3].Reserve(t.Context(), clientKey, 1); err == nil && hold.Allowed {
+					admitted.Add(1)
+				}
+			})
+		}
+		wg.Wait()
+		if admitted.Load() != 40 {
+			t.Errorf("%s: %d admitted of 40", name, admitted.Load())
+		}
+		if name == "all" {
+			equal(t, standing(t, instances[0], clientKey), "50 0 1 10")
+		}
+	}
+}
+
+func TestAnAdmittedRequestIsOneCall(t *testing.T) {
+	redis := testserver.StartRedis(t)
+	plan := limits{{Max: 10, Window: time.Hour}, {Max: 100, Period: limiter.Month}, {Max: 1, Burst: 20}}
+	for name, cfg := range map[string]limiter.Config{"list": {Limits: plan}, "callback": {LimitsFunc: func(*fiber.Ctx) limits { return plan }}} {
+		cfg.Name, cfg.Storage = name, testserver.Storage(t, redis.Addr)
+		s := limited(cfg)
+		s.send(from("198.51.100.9")) // so that the client is known
+		before := redis.ScriptCalls()
+		s.expect(t, strings.Repeat("200 ", 10), get())
+		equal(t, redis.ScriptCalls()-before, 10)
+	}
+}
+
+func TestBucket(t *testing.T) {
+	onFakeClock(t, func(t *testing.T, store fiber.Storage) {
+		s := limited(limiter.Config{Storage: store, Limits: limits{{Max: 10, Window: time.Minute, Burst: 3}}})
+		equal(t, limitHeaders(s.send(get())), "Limit: 3 | Remaining: 2 | Reset: 6")
+		s.expect(t, "200 200", get())
+		equal(t, limitHeaders(s.send(get())), "Limit: 3 | Remaining: 0 | Reset: 6 | Retry-After: 6")
+		admitted := 0
+		for range 600 {
+			time.Sleep(time.Second)
+			admitted += race(1, get(), s)
+		}
+		equal(t, admitted, 100)
+	})
+}
+
+func TestHugeBuckets(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		for _, size := range []int{1e9, 999_999_937, math.MaxInt32} {
+			l := mustLimiter(t, limiter.Config{Name: "tokens", Limits: limits{{Max: size, Burst: size, Window: 30 * 24 * time.Hour}}})
+			hold, _ := l.Reserve(t.Context(), clientKey, size)
+			time.Sleep(15 * 24 * time.Hour)
+			res, _ := l.PeekKey(t.Context(), clientKey)
+			if lost := size/2 - res.Remaining; !hold.Allowed || lost < 0 || lost > size/100_000 {
+				t.Errorf("%d: %+v, and %d after half the time", size, hold, res.Remaining)
+			}
+		}
+	})
+}
+
+func TestCalendarQuota(t *testing.T) {
+	onFakeClock(t, func(t *testing.T, store fiber.Storage) { // from 2000-01-01
+		s := limited(limiter.Config{Storage: store, Limits: limits{{Max: 1, Period: limiter.Month, Zone: time.FixedZone("east", 3600)}}})
+		time.Sleep(10 * 24 * time.Hour)
+		for _, hours := range []int{21*24 - 1, 29 * 24, 31 * 24} {
+			s.expect(t, "200", get())
+			equal(t, retryAfter(s, get()), fmt.Sprint(hours*3600))
+			time.Sleep(time.Duration(hours)*time.Hour - time.Millisecond)
+			s.expect(t, "429", get())
+			time.Sleep(time.Millisecond)
+		}
+	})
+}
+
+func TestANamedWindowKeepsItsEnd(t *testing.T) {
+	onFakeClock(t, func(t *testing.T, store fiber.Storage) {
+		s := limited(limiter.Config{Storage: store, LimitFunc: func(c *fiber.Ctx) limiter.Limit {
+			return limiter.Limit{Name: "trial", Max: 2, Window: time.Duration(queryInt(c, "m")) * time.Minute}
+		}})
+		s.expect(t, "200 200", at("GET /?m=60"), at("GET /?m=1"))
+		equal(t, retryAfter(s, at("GET /?m=600")), "3600")
+	})
+}
+
+func TestIETFItemsForEachKind(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		resp := limited(limiter.Config{Name: "api", Headers: limiter.IETFHeaders, Limits: limits{
+			{Max: 10, Window: time.Second, Burst: 20}, {Max: 3, InFlight: true}, {Name: "quota", Max: 1000, Period: limiter.Month},
+		}}).send(get())
+		equal(t, header(resp, "RateLimit-Policy"), `"api";q=20;w=2, "api%-2";q=3;qu="concurrent-requests", "quota";q=1000;w=2678400`)
+		equal(t, header(resp, "RateLimit"), `"api";r=19;t=1;a=19;w=1, "api%-2";r=2;t=1;a=2;w=1, "quota";r=999;t=2678400;a=999;w=2678400`)
+	})
+}
+
+func TestLimitsThatMakeNoSense(t *testing.T) {
+	nine := make(limits, 9)
+	for i := range nine {
+		nine[i] = limiter.Limit{Max: 9, Name: fmt.Sprint(i)}
+	}
+	for phrase, test := range map[string]struct {
+		plan limits
+		want string // from a callback
+	}{
+		"a Burst must be positive":   {limits{{Max: 1, Burst: 5, Period: limiter.Day}}, "200 429"},
+		"InFlight does not go with":  {limits{{Max: 1, Burst: 5, InFlight: true}}, "200 429"},
+		"both a Period and a Window": {limits{{Max: 1, Window: time.Millisecond, Period: limiter.Year}}, "200 429"},
+		"a Zone but no Period":       {limits{{Max: 1, Zone: time.UTC}}, "200 429"},
+		"Period is not":              {limits{{Max: 1, Period: 9}}, "200 429"},
+		"over 100 years to fill":     {limits{{Max: 1, Window: 60 * 365 * 24 * time.Hour, Burst: 9}}, "200 429"},
+		"would share a counter":      {limits{{Max: 5}, {Max: 1}, {Max: 3}}, "200 429"},
+		"at most 8":                  {nine, "429"},
+	} {
+		if _, err := limiter.NewLimiter(limiter.Config{Name: "n", Limits: test.plan}); !strings.Contains(fmt.Sprint(err), phrase) {
+			t.Errorf("got %v, want %q", err, phrase)
+		}
+		logs := captureLog(t)
+		limited(limiter.Config{LimitsFunc: func(*fiber.Ctx) limits { return test.plan }}).expect(t, test.want, get())
+		equal(t, logs.count(phrase), 1)
+	}
+}
+
+func TestLimitsFunc(t *testing.T) {
+	plans := map[string]limits{"free": {{Max: 1}, limiter.Unlimited}, "staff": {limiter.Unlimited}, "banned": {{Max: 9, Window: time.Hour}, {}}}
+	choose := func(c *fiber.Ctx) limits { return plans[c.Get("Plan")] }
+	s := limited(limiter.Config{LimitsFunc: choose})
+	s.expect(t, "200 429 200 200 429", get("Plan: free"), get("Plan: free"), get("Plan: staff"), get(), get("Plan: banned"))
+	limited(limiter.Config{LimitsFunc: choose, Max: 2}).expect(t, "200 200 429", get())
+
+	t.Setenv("PLAN", "10/s, 1,000 per hour,100000/Month")
+	l := mustLimiter(t, limiter.Config{LimitEnv: "PLAN", LimitsFunc: choose})
+	behind(l.Handler(), ok).expect(t, "200 200 429", get("Plan: free"), get("Plan: free"), get("Plan: banned"))
+	equal(t, standing(t, l, limiter.CustomKey("new")), "10 1000 100000")
+}
+
+func TestEveryKindIsPaidBack(t *testing.T) {
+	for _, policy := range []limiter.Policy{limiter.FailLocal, limiter.FailOpen, limiter.FailClosed} {
+		synctest.Test(t, func(t *testing.T) {
+			store := &faulty{}
+			cfg := limiter.Config{Name: "plan", Storage: store, OnStorageError: policy, Limits: limits{
+				{Max: 100, Window: time.Hour}, {Max: 1, Window: time.Hour, Burst: 100}, {Max: 100, Period: limiter.Month}, {Max: 3, InFlight: true},
+			}}
+			l := mustLimiter(t, cfg)
+			before, _ := l.Reserve(t.Context(), clientKey, 10)
+			store.set(refuses)
+			var holds []limiter.Hold
+			for range 3 {
+				hold, _ := l.Reserve(t.Context(), clientKey, 10)
+				holds = append(holds, hold)
+			}
+			testserver.Must(t, errors.Join(before.Settle(t.Context(), 4), holds[0].Settle(t.Context(), 25)))
+			time.Sleep(5 * time.Minute) // the slots are renewed without the store
+			store.heal()
+			equal(t, standing(t, mustLimiter(t, cfg), clientKey),
+				map[limiter.Policy]string{limiter.FailLocal: "61 61 61 2", limiter.FailOpen: "51 51 51 1", limiter.FailClosed: "96 96 96 3"}[policy])
+			for _, hold := range holds {
+				testserver.Must(t, hold.Settle(t.Context(), 0))
+			}
+			store.heal()
+			equal(t, standing(t, mustLimiter(t, cfg), clientKey), map[bool]string{true: "96 96 96 3", false: "71 71 71 3"}[policy == limiter.FailClosed])
+		})
+	}
+}
+
+func TestEveryKindSurvivesAFullTable(t *testing.T) {
+	for name, cfg := range map[string]limiter.Config{
+		"bucket": {Limits: limits{{Max: 1, Window: time.Hour, Burst: 1}}}, "calendar": {Limits: limits{{Max: 1, Period: limiter.Year}}},
+		"in flight": {Limits: limits{{Max: 1, InFlight: true}}}, "lockout": {Max: 1, Lockout: []time.Duration{time.Hour}}, "block": {Max: 9},
+	} {
+		cfg.Name, cfg.MaxKeys = name, 500
+		l := mustLimiter(t, cfg)
+		hold, _ := l.Reserve(t.Context(), clientKey, 1)
+		if name == "block" {
+			testserver.Must(t, l.Block(t.Context(), clientKey, time.Hour))
+		}
+		_, _ = l.Reserve(t.Context(), clientKey, 1)
+		for i := range 5000 {
+			other, _ := l.Reserve(t.Context(), limiter.UserKey(i), 1)
+			testserver.Must(t, other.Settle(t.Context(), 1))
+		}
+		if res, _ := l.PeekKey(t.Context(), clientKey); res.Allowed {
+			t.Errorf("%s: the flood freed the key", name)
+		}
+		runtime.KeepAlive(hold)
+	}
+}
+
+func TestByRoute(t *testing.T) {
+	l := mustLimiter(t, limiter.Config{Name: "routes", Max: 1, Key: limiter.ByRoute()})
+	app, sub := fiber.New(), fiber.New()
+	app.Use(l.Handler())
+	app.Use("/users", func(c *fiber.Ctx) error { return c.Next() })
+	app.Get("/users/:id<int>", ok).Get("/users/:name", ok).Post("/users/:name", ok).Get("/files/*", ok)
+	sub.Get("/:id", ok)
+	mount(app, "/sub", sub)
+	s := serve(app)
+	s.expect(t, "200 429 429 200 200", at("GET /users/1"), at("GET /USERS/2/"), at("HEAD /users/3"), at("GET /users/ada"), at("POST /users/1"))
+	s.expect(t, "200 429 200 429", at("GET /files/a"), at("GET /files/b/c%3Fd"), at("GET /sub/1"), at("GET /sub/2"))
+	s.expect(t, "404 429 429", at("GET /missing"), at("POST /other"), at("DELETE /users/1"))
+	equal(t, standing(t, l, limiter.RouteKey(" get", "/users/:name"))+standing(t, l, limiter.RouteKey("PUT", "/users/:name")), "01")
+}

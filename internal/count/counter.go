@@ -1,0 +1,181 @@
+// Package count decides whether a key is within its limits. It asks the backend,
+// and follows the limiter's policy when that fails. It knows nothing of HTTP.
+package count
+
+import (
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/limiter/limiter/core"
+	"github.com/limiter/limiter/internal/getset"
+	"github.com/limiter/limiter/internal/keyhash"
+	"github.com/limiter/limiter/internal/ledger"
+	"github.com/limiter/limiter/internal/limits"
+	"github.com/limiter/limiter/internal/report"
+	"github.com/limiter/limiter/internal/table"
+	"github.com/limiter/limiter/storage"
+)
+
+// Options says what a Counter counts, and where.
+type Options struct {
+	Name     string // for events and logs
+	Identity string // goes into the stored keys
+	Secret   string
+	Sliding  bool
+	Refunds  bool // hits are given back often
+	DryRun   bool
+
+	// Guard is the rule under which blocks are kept, or nil if there can be none.
+	Guard   *limits.Rule
+	Lockout []time.Duration
+
+	Storage   getset.Store
+	Custom    storage.Counter
+	KeyPrefix string
+	Prefork   bool // this process is a Prefork child
+	Twin      int  // how many limiters of this Identity the child made before
+	MaxKeys   int
+	Policy    core.Policy
+	Timeout   time.Duration
+
+	Log      *report.Log
+	Observer *report.Observer
+}
+
+// Counter is the counts of one limiter.
+type Counter struct {
+	Options
+	backend
+	hasher     keyhash.Hasher
+	table      *table.Table   // the counts, or with a store the ledger's views
+	ledger     *ledger.Ledger // nil without a store
+	connection *connection    // nil unless the store is remote
+	refusals   *refusalCache
+	leases     leases
+	// mayBlock says that a key could be blocked. In a private table we know.
+	mayBlock atomic.Bool
+	// busy counts, for some keys together, the takes under several limits that are under way.
+	busy [256]atomic.Int32
+
+	foreignWarning, unsupportedWarning report.Once
+}
+
+// Open returns a Counter. It does not wait for the store.
+func Open(options Options) *Counter {
+	c := &Counter{Options: options, table: table.NewTable(options.MaxKeys)}
+	c.backend = c.openBackend()
+	c.hasher = keyhash.NewHasher(c.Identity, c.Sliding, c.Secret+c.salt)
+	c.mayBlock.Store(c.Guard != nil && (c.store != nil || c.Lockout != nil))
+	if c.store != nil {
+		c.ledger = ledger.New(c.store, c.table, c.MaxKeys)
+	}
+	if c.cachesRefusals {
+		c.refusals = new(refusalCache)
+		c.refusals.onlyBlocks.Store(c.Refunds)
+	}
+	if c.connection != nil {
+		c.connection.join(c)
+	}
+	return c
+}
+
+// Backend says where the Counter counts, as events do.
+func (c *Counter) Backend() string { return c.label }
+
+var (
+	started     = time.Now()
+	startedNano = started.UnixNano()
+)
+
+// Now returns Unix milliseconds: from the wall clock where others count too, and
+// otherwise from the monotonic clock, which is cheaper to read and never steps.
+func (c *Counter) Now() int64 {
+	if c.inProcess {
+		return (startedNano + int64(time.Since(started))) / 1e6
+	}
+	return time.Now().UnixMilli()
+}
+
+// Prepare hashes key, reads the clock, and gives d an operation for each of rules.
+func (c *Counter) Prepare(d *Decision, kind storage.Kind, key []byte, rules []limits.Rule, cost int) {
+	n := len(rules)
+	if c.mayBlock.Load() && !c.hasGuard(rules) {
+		n++
+	}
+	c.begin(d, kind, len(rules), n)
+	for i := range d.parts {
+		p := &d.parts[i]
+		p.Rule = c.Guard
+		if i < len(rules) {
+			p.Rule = &rules[i]
+		}
+		p.Slot = c.hasher.Private(key, &p.Rule.Counter)
+		if c.store == nil {
+			p.Hash = keyhash.Short(p.Slot)
+		} else {
+			p.Hash = c.hasher.Shared(key, &p.Rule.Counter, &d.scratch)
+		}
+		c.setOp(p, kind, int64(cost), d.Now)
+	}
+	d.quietGuard()
+}
+
+// Again prepares d for another operation on the key and limits of earlier.
+func (c *Counter) Again(d, earlier *Decision, kind storage.Kind, cost int) {
+	c.begin(d, kind, len(earlier.Parts), len(earlier.parts))
+	for i := range d.parts {
+		p, same := &d.parts[i], &earlier.parts[i]
+		p.Rule, p.Slot, p.Hash = same.Rule, same.Slot, same.Hash
+		c.setOp(p, kind, int64(cost), d.Now)
+	}
+	d.quietGuard()
+}
+
+func (c *Counter) hasGuard(rules []limits.Rule) bool {
+	for i := range rules {
+		if rules[i].Counter == c.Guard.Counter {
+			return true
+		}
+	}
+	return false
+}
+
+func (c *Counter) begin(d *Decision, kind storage.Kind, limits, parts int) {
+	if cap(d.parts) < parts {
+		d.parts = slices.Grow(d.parts[:0], parts)
+	}
+	d.parts = d.parts[:parts]
+	d.Parts = d.parts[:limits]
+	d.Counter, d.Kind, d.Now = c, kind, c.Now()
+	d.Err, d.Took = nil, 0
+	d.Blocked, d.refunded, d.slotted = false, false, false
+	d.cost.reopen()
+	d.slots.reopen()
+}
+
+func (c *Counter) setOp(p *Part, kind storage.Kind, cost, now int64) {
+	p.Op = p.Rule.Op
+	p.Op.Kind, p.Op.Cost, p.Op.Now = kind, cost, now
+	if p.Op.InFlight {
+		p.Op.Cost = 1
+	}
+	if p.Rule.Limit.Period != 0 {
+		c.setPeriod(p)
+	}
+}
+
+func (c *Counter) setPeriod(p *Part) {
+	wall := p.Op.Now
+	if c.inProcess {
+		wall = time.Now().UnixMilli()
+	}
+	p.Rule.SetPeriod(&p.Op, wall)
+}
+
+// quietGuard makes the guard only look for a block, unless the key is being reset.
+func (d *Decision) quietGuard() {
+	if guard := d.guard(); guard != nil && d.Kind != storage.Reset {
+		guard.Op.Kind, guard.Op.Cost = storage.Peek, 0
+	}
+}
