@@ -1,7 +1,9 @@
 package limiter_test
 
 import (
+	"bufio"
 	"context"
+	"errors"
 	"fmt"
 	"log"
 	"net/http/httptest"
@@ -19,18 +21,32 @@ import (
 	"github.com/limiter/limiter/storage/backend"
 )
 
-// show sends requests such as "GET /path", and prints their statuses.
+// show sends requests such as "GET /path", or with a JSON body after a second
+// space, and prints their statuses.
 func show(app *fiber.App, requests ...string) {
 	var statuses []int
 	for _, request := range requests {
-		method, target, _ := strings.Cut(request, " ")
-		resp, err := app.Test(httptest.NewRequest(method, target, nil), -1)
+		parts := append(strings.SplitN(request, " ", 3), "")
+		req := httptest.NewRequest(parts[0], parts[1], strings.NewReader(parts[2]))
+		req.Header.Set("Content-Type", "application/json")
+		resp, err := app.Test(req, -1)
 		if err != nil {
 			log.Fatal(err)
 		}
 		statuses = append(statuses, resp.StatusCode)
 	}
 	fmt.Println(statuses)
+}
+
+// signedIn returns an app in which every request is one user's.
+func signedIn(plan string) *fiber.App {
+	app := fiber.New()
+	app.Use(func(c *fiber.Ctx) error {
+		c.Locals("userID", 42)
+		c.Locals("plan", plan)
+		return c.Next()
+	})
+	return app
 }
 
 func ExampleNew() {
@@ -104,21 +120,130 @@ func ExampleByFunc_jwtClaim() {
 	// Output: [200 429 200]
 }
 
-func ExampleConfig_limitFunc() {
-	app := fiber.New()
-	app.Use(limiter.New(limiter.Config{Name: "burst", Max: 10, Window: "1s", Key: limiter.ByUser("userID")}))
+func ExampleConfig_limits() {
+	app := signedIn("")
 	app.Use(limiter.New(limiter.Config{
-		Name: "daily", Window: "1d", Key: limiter.ByUser("userID"),
-		LimitFunc: func(c *fiber.Ctx) limiter.Limit {
-			switch c.Locals("plan") {
-			case "enterprise":
-				return limiter.Unlimited
-			case "pro":
-				return limiter.Limit{Max: 100_000}
-			}
-			return limiter.Limit{Max: 1000}
+		Name: "api", Key: limiter.ByUser("userID"),
+		Limits: []limiter.Limit{
+			{Max: 10, Window: time.Second, Burst: 20}, // a token bucket
+			{Max: 1000, Window: time.Hour},
+			{Max: 100_000, Period: limiter.Month},
+			{Max: 3, InFlight: true},
 		},
 	}))
+
+	app.Get("/", ok)
+	show(app, "GET /")
+	// Output: [200]
+}
+
+func ExampleConfig_limitsFunc() {
+	app := signedIn("unknown")
+	plans := map[any][]limiter.Limit{
+		"pro":        {{Max: 50, Window: time.Second}, {Max: 1_000_000, Period: limiter.Month}},
+		"enterprise": {limiter.Unlimited},
+	}
+	app.Use(limiter.New(limiter.Config{
+		Name: "plans", Key: limiter.ByUser("userID"),
+		LimitsFunc: func(c *fiber.Ctx) []limiter.Limit { return plans[c.Locals("plan")] },
+		Limits:     []limiter.Limit{{Max: 2, Period: limiter.Day}}, // for everyone else
+	}))
+
+	app.Get("/", ok)
+	show(app, "GET /", "GET /", "GET /")
+	// Output: [200 200 429]
+}
+
+func ExampleConfig_returnError() {
+	app := fiber.New(fiber.Config{ErrorHandler: func(c *fiber.Ctx, err error) error {
+		known := fiber.ErrInternalServerError
+		errors.As(err, &known)
+		return c.Status(known.Code).JSON(fiber.Map{"message": known.Message})
+	}})
+	app.Use(limiter.New(limiter.Config{Max: 1, ReturnError: true}))
+
+	show(app, "GET /", "GET /")
+	// Output: [404 429]
+}
+
+func ExampleLimiter_Hold() {
+	app := signedIn("")
+	generate := func(prompt string, mostTokens int, w *bufio.Writer) (used int) { // stands for the model
+		_, _ = w.WriteString("an answer")
+		return len(prompt) + mostTokens/2
+	}
+	const longestAnswer = 4000
+	requests := limiter.New(limiter.Config{Name: "requests", Max: 60, Key: limiter.ByUser("userID")})
+	tokens, err := limiter.NewLimiter(limiter.Config{
+		Name: "tokens", Key: limiter.ByUser("userID"),
+		Limits: []limiter.Limit{
+			{Name: "minute", Max: 10_000, Window: time.Minute, Burst: 10_000},
+			{Name: "month", Max: 5_000_000, Period: limiter.Month},
+		},
+		// The most that the call can use. A token is at least one byte.
+		Cost: func(c *fiber.Ctx) int { return len(c.Body()) + longestAnswer },
+	})
+	if err != nil {
+		log.Fatal(err)
+	}
+	app.Post("/chat", requests, tokens.Handler(), func(c *fiber.Ctx) error {
+		hold, prompt := tokens.Hold(c), string(c.Body()) // the stream must not use c
+		c.Context().SetBodyStreamWriter(func(w *bufio.Writer) {
+			used := generate(prompt, longestAnswer, w) // also if the client hangs up
+			if err := hold.Settle(context.Background(), used); err != nil {
+				log.Print(err)
+			}
+		})
+		return nil
+	})
+
+	show(app, "POST /chat hello", "POST /chat hello", "POST /chat hello", "POST /chat hello")
+	// Output: [200 200 200 429]
+}
+
+func ExampleLimiter_Wait() {
+	ctx, jobs := context.Background(), []string{"first", "second"}
+	var store fiber.Storage // Redis, say, for workers in several processes
+	callPartner := func(job string) { fmt.Println(job) }
+	partner, err := limiter.NewLimiter(limiter.Config{
+		Name: "partner-api", Storage: store,
+		Limits:         []limiter.Limit{{Max: 10, Window: time.Second, Burst: 1}}, // evenly spaced
+		OnStorageError: limiter.FailClosed,                                        // never more, even in an outage
+	})
+	if err != nil {
+		log.Fatal(err)
+	}
+	for _, job := range jobs {
+		if err := partner.Wait(ctx, limiter.CustomKey("all workers"), 1); err != nil {
+			log.Print(err)
+			break
+		}
+		callPartner(job)
+	}
+	// Output:
+	// first
+	// second
+}
+
+func ExampleLimiter_Block() {
+	ctx := context.Background()
+	api, _ := limiter.NewLimiter(limiter.Config{Name: "api", Key: limiter.ByUser("userID")})
+	if err := api.Block(ctx, limiter.UserKey(42), time.Hour); err != nil {
+		log.Print(err)
+	}
+
+	result, _ := api.PeekKey(ctx, limiter.UserKey(42))
+	fmt.Println(result.Blocked, result.RetryAfter.Round(time.Minute))
+	// Output: true 1h0m0s
+}
+
+func ExampleByRoute() {
+	app := fiber.New()
+	app.Use(limiter.New(limiter.Config{Max: 1, Key: limiter.Join(limiter.ByRoute(), limiter.ByIP())}))
+
+	app.Get("/users/:id", ok).Get("/teams", ok)
+	show(app, "GET /users/1", "GET /users/2", "GET /teams")
+	// Output: [200 429 200]
 }
 
 func ExampleConfig_cost() {
@@ -186,17 +311,29 @@ func ExampleResultOf() {
 
 func ExampleLimiter_Reset() {
 	app := fiber.New()
-	passwordIsRight := func(c *fiber.Ctx) bool { return c.FormValue("password") == "right" }
-	emailOf := func(c *fiber.Ctx) string { return strings.ToLower(strings.TrimSpace(c.FormValue("email"))) }
+	passwordIsRight := func(_, password string) bool { return password == "right" }
+	type login struct{ Email, Password string }
+	// Read the login once, so that the limiter and the handler see the same account.
+	readLogin := func(c *fiber.Ctx) error {
+		var l login
+		if err := c.BodyParser(&l); err != nil || strings.TrimSpace(l.Email) == "" {
+			return fiber.ErrBadRequest
+		}
+		l.Email = strings.ToLower(strings.TrimSpace(l.Email))
+		c.Locals("login", l)
+		return c.Next()
+	}
 	failures, err := limiter.NewLimiter(limiter.Config{
-		Name: "failed-logins", Max: 2, Window: "15m", KeyGenerator: emailOf, SkipSuccessfulRequests: true,
+		Name: "failed-logins", Max: 2, Window: "15m", SkipSuccessfulRequests: true,
+		KeyGenerator: func(c *fiber.Ctx) string { return c.Locals("login").(login).Email },
+		Lockout:      []time.Duration{15 * time.Minute, time.Hour},
 	})
 	if err != nil {
 		log.Fatal(err)
 	}
 	byAddress := limiter.New(limiter.Config{Name: "logins", Max: 10})
-	app.Post("/login", byAddress, failures.Handler(), func(c *fiber.Ctx) error {
-		if !passwordIsRight(c) {
+	app.Post("/login", byAddress, readLogin, failures.Handler(), func(c *fiber.Ctx) error {
+		if l := c.Locals("login").(login); !passwordIsRight(l.Email, l.Password) {
 			return fiber.ErrUnauthorized
 		}
 		if _, err := failures.Reset(c); err != nil {
@@ -205,13 +342,22 @@ func ExampleLimiter_Reset() {
 		return c.SendStatus(fiber.StatusNoContent)
 	})
 
-	show(app, "POST /login", "POST /login?password=right", "POST /login", "POST /login", "POST /login")
-	// Output: [401 204 401 401 429]
+	const wrong, right = ` {"email":"ada@example.com"}`, ` {"email":"ADA@example.com ","password":"right"}`
+	show(app, "POST /login"+wrong, "POST /login"+right, "POST /login"+wrong, "POST /login"+wrong,
+		"POST /login?email=other"+right, `POST /login {"email":"bob@example.com","password":"right"}`)
+	// Output: [401 204 401 401 429 204]
 }
 
 func ExampleLimiter_Peek() {
-	app := fiber.New()
-	quota, _ := limiter.NewLimiter(limiter.Config{Name: "quota", Max: 1000, Window: "1d"})
+	app := signedIn("")
+	quota, err := limiter.NewLimiter(limiter.Config{
+		Name: "quota", Max: 1, Window: "1d", Key: limiter.ByUser("userID"),
+		Exclude: []string{"/usage"}, // or asking would spend the quota
+	})
+	if err != nil {
+		log.Fatal(err)
+	}
+	app.Use(quota.Handler())
 	app.Get("/usage", func(c *fiber.Ctx) error {
 		result, err := quota.Peek(c)
 		if err != nil {
@@ -219,6 +365,10 @@ func ExampleLimiter_Peek() {
 		}
 		return c.JSON(fiber.Map{"remaining": result.Remaining})
 	})
+
+	app.Get("/", ok)
+	show(app, "GET /usage", "GET /", "GET /", "GET /usage")
+	// Output: [200 200 429 200]
 }
 
 func ExampleLimiter_TakeKey() {

@@ -10,10 +10,12 @@ import (
 	"github.com/limiter/limiter/dashboard"
 )
 
-var dailyReports = map[string]limiter.Limit{
-	"free":  {Max: 3},
-	"pro":   {Max: 1000},
-	"staff": limiter.Unlimited,
+// reportPlans says how many reports each plan gets. A report that one of its
+// limits refuses uses none of the others.
+var reportPlans = map[string][]limiter.Limit{
+	"free":  {{Name: "daily", Max: 3, Period: limiter.Day}},
+	"pro":   {{Name: "burst", Max: 6, Window: time.Minute, Burst: 5}, {Name: "monthly", Max: 10_000, Period: limiter.Month}},
+	"staff": {limiter.Unlimited},
 }
 
 func newApp(store fiber.Storage) (*fiber.App, error) {
@@ -44,17 +46,18 @@ func newApp(store fiber.Storage) (*fiber.App, error) {
 	failures := limit(limiter.Config{
 		Name: "failed-logins", Max: 5, Window: "15m", SkipSuccessfulRequests: true,
 		KeyGenerator: func(c *fiber.Ctx) string { return credentialsOf(c).Email },
+		Lockout:      []time.Duration{15 * time.Minute, time.Hour, 24 * time.Hour},
 		Message:      "Too many failed sign-ins for this account",
 	})
 	forms := limit(limiter.Config{Name: "forms", Max: 3, Key: limiter.Join(limiter.ByParam("org"), limiter.ByIP())})
 	exports := limit(limiter.Config{
-		Name: "exports", Max: 2, Window: "1h", Key: limiter.ByUser(emailLocal), Message: "You can export twice an hour",
+		Name: "exports", Key: limiter.ByUser(emailLocal), Message: "You can run one export at a time, and two an hour",
+		Limits: []limiter.Limit{{Name: "at once", Max: 1, InFlight: true}, {Name: "hourly", Max: 2, Window: time.Hour}},
 	})
-	// The burst limit comes first, so that what it refuses uses none of the quota.
-	burst := limit(limiter.Config{Name: "reports-burst", Max: 5, Window: "10s", Key: limiter.ByUser(emailLocal)})
-	quota := limit(limiter.Config{
-		Name: "reports-daily", Expiration: 24 * time.Hour, Key: limiter.ByUser(emailLocal), Message: "Your plan's daily reports are used up",
-		LimitFunc: func(c *fiber.Ctx) limiter.Limit { return dailyReports[planOf(c)] },
+	reports := limit(limiter.Config{
+		Name: "reports", Key: limiter.ByUser(emailLocal), Message: "Your plan has no more reports for now",
+		LimitsFunc: func(c *fiber.Ctx) []limiter.Limit { return reportPlans[planOf(c)] },
+		Limits:     reportPlans["free"], // for a plan that is not in the map
 	})
 	admin := limit(limiter.Config{Name: "admin", Max: 20, Key: limiter.ByUser(emailLocal)})
 	if mistakes != nil {
@@ -84,8 +87,8 @@ func newApp(store fiber.Storage) (*fiber.App, error) {
 	signedIn.Get("/contacts", crm.list)
 	signedIn.Post("/contacts", crm.add)
 	signedIn.Get("/events", crm.events)
-	signedIn.Get("/export", exports.Handler(), crm.list)
-	signedIn.Get("/reports", burst.Handler(), quota.Handler(), crm.report)
+	signedIn.Get("/export", exports.Handler(), crm.export)
+	signedIn.Get("/reports", reports.Handler(), crm.report)
 
 	staff := app.Group("/admin", users.requireSession, admin.Handler(), requireStaff)
 	staff.Get("/users", users.list)

@@ -2,6 +2,7 @@ package main
 
 import (
 	"bufio"
+	"encoding/json"
 	"fmt"
 	"sync"
 	"time"
@@ -27,6 +28,21 @@ func (s *contacts) snapshot() []contact {
 }
 
 func (s *contacts) list(c *fiber.Ctx) error { return c.JSON(s.snapshot()) }
+
+// export streams slowly, as a real one would, so that two can overlap.
+func (s *contacts) export(c *fiber.Ctx) error {
+	all := s.snapshot()
+	c.Set(fiber.HeaderContentType, "application/x-ndjson")
+	c.Context().SetBodyStreamWriter(func(w *bufio.Writer) {
+		for _, one := range all {
+			if json.NewEncoder(w).Encode(one) != nil || w.Flush() != nil {
+				return
+			}
+			time.Sleep(200 * time.Millisecond)
+		}
+	})
+	return nil
+}
 
 func (s *contacts) report(c *fiber.Ctx) error {
 	return c.JSON(map[string]int{"contacts": len(s.snapshot())})

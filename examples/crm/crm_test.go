@@ -52,7 +52,8 @@ func (b *browser) expect(n, status int, request, form string) (body string) {
 	for i := range n {
 		resp := b.send(request, form)
 		text, err := io.ReadAll(resp.Body)
-		if _ = resp.Body.Close(); err != nil || resp.StatusCode != status {
+		_ = resp.Body.Close()
+		if err != nil || resp.StatusCode != status {
 			b.Fatalf("%s, number %d: got %d %s, %v; want %d", request, i+1, resp.StatusCode, text, err, status)
 		}
 		body = string(text)
@@ -129,17 +130,21 @@ func TestCRM(t *testing.T) {
 		b.expect(1, 429, "POST /forms/acme", "message=hello")
 		b.expect(1, 201, "POST /forms/globex", "message=hello")
 		ada, pro, admin := b.as("ada"), b.as("pro"), b.as("admin")
-		ada.expect(2, 200, "GET /api/export", "")
+		running := ada.send("GET /api/export", "")
+		ada.expect(1, 429, "GET /api/export", "") // which uses nothing of the hour
+		_, _ = io.Copy(io.Discard, running.Body)
+		_ = running.Body.Close()
+		ada.expect(1, 200, "GET /api/export", "")
 		ada.expect(3, 200, "GET /api/reports", "")
 		pro.expect(5, 200, "GET /api/reports", "")
 		admin.expect(20, 200, "GET /admin/users", "")
 		for want, got := range map[string]string{
-			"twice an hour":     ada.expect(1, 429, "GET /api/export", ""),
-			"daily reports":     ada.expect(1, 429, "GET /api/reports", ""),
-			"Too Many Requests": pro.expect(1, 429, "GET /api/reports", ""),
-			"RATE_LIMITED":      admin.expect(1, 429, "GET /admin/users", ""),
-			"/forms/acme":       b.expect(1, 200, "GET /limits?data", ""),
-			b.addr + "/limits":  b.Output(),
+			"two an hour":      ada.expect(1, 429, "GET /api/export", ""),
+			"no more reports":  ada.expect(1, 429, "GET /api/reports", ""),
+			"Your plan":        pro.expect(1, 429, "GET /api/reports", ""),
+			"RATE_LIMITED":     admin.expect(1, 429, "GET /admin/users", ""),
+			"/forms/acme":      b.expect(1, 200, "GET /limits?data", ""),
+			b.addr + "/limits": b.Output(),
 		} {
 			if !strings.Contains(got, want) {
 				t.Errorf("no %q in %s", want, got)
