@@ -7,8 +7,7 @@ import (
 	"time"
 
 	"github.com/limiter/limiter/internal/batch"
-	"github.com/limiter/limiter/internal/format"
-	"github.com/limiter/limiter/storage"
+	"github.com/limiter/limiter/internal/stored"
 )
 
 // Store is the part of fiber.Storage that counting needs.
@@ -44,7 +43,7 @@ func Driver(store Store) batch.Driver {
 
 func run(store contextStore, b *batch.Batch) {
 	ctx := b.Context()
-	stored, err := store.GetWithContext(ctx, b.Key())
+	found, err := store.GetWithContext(ctx, b.Key())
 	if ctx.Err() != nil {
 		err = batch.ErrNotSent
 	}
@@ -53,34 +52,17 @@ func run(store contextStore, b *batch.Batch) {
 		return
 	}
 	entries := b.Entries() // with those who came during the Get
-	found, ours := format.Decode(stored)
-	state := storage.State(found)
-	foreign := !ours
+	value := stored.Read(found)
 	for i := range entries {
-		e := &entries[i]
-		foreign = foreign && e.Op.Kind != storage.Reset
-		if foreign {
-			e.Fail(storage.ErrForeignValue)
-		} else {
-			state = e.Apply(state)
-		}
+		value.Apply(&entries[i])
 	}
-	if foreign || ours && state == storage.State(found) {
+	if !value.Changed() {
 		return
 	}
 	b.Progress()
-	err = store.SetWithContext(ctx, b.Key(), format.Encode(format.State(state)), ttl(state, entries[len(entries)-1].Op))
+	err = store.SetWithContext(ctx, b.Key(), value.Bytes(), value.TTL())
 	for i := 0; err != nil && i < len(entries); i++ {
 		entries[i].Fail(err)
 		entries[i].FailWrite(err)
 	}
-}
-
-// maxTTL keeps clear of the year 2106, where the memory driver's clock wraps.
-const maxTTL = 20 * 365 * 24 * time.Hour
-
-// ttl only cleans up. Drivers cut it to seconds, and expire up to two early.
-func ttl(state storage.State, op storage.Op) time.Duration {
-	seconds := (max(state.Expires(op)-op.Now, 0)+999)/1000 + 2
-	return min(time.Duration(seconds)*time.Second, maxTTL)
 }

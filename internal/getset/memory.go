@@ -5,6 +5,7 @@ import (
 	"sync"
 
 	"github.com/limiter/limiter/internal/format"
+	"github.com/limiter/limiter/internal/stored"
 	"github.com/limiter/limiter/storage"
 )
 
@@ -20,11 +21,11 @@ func InMemory(store Store, key string, op *storage.Op) (res storage.Result, err 
 	mu := &memoryLocks[uint8(maphash.String(memorySeed, key))]
 	mu.Lock()
 	defer mu.Unlock()
-	stored, err := store.Get(key)
+	value, err := store.Get(key)
 	if err != nil {
 		return res, err
 	}
-	found, ours := format.Decode(stored)
+	found, ours := format.Decode(value)
 	if !ours && op.Kind != storage.Reset {
 		return res, storage.ErrForeignValue
 	}
@@ -32,5 +33,5 @@ func InMemory(store Store, key string, op *storage.Op) (res storage.Result, err 
 	if ours && state == storage.State(found) {
 		return res, nil
 	}
-	return res, store.Set(key, format.Encode(format.State(state)), ttl(state, *op))
+	return res, store.Set(key, format.Encode(format.State(state)), stored.TTL(state, *op))
 }
