@@ -28,9 +28,14 @@ func run(counter storage.Counter, b *batch.Batch) {
 				return storage.Result{}, batch.ErrNotSent
 			}
 			defer b.Progress()
-			return counter.Apply(withDeadline{b.Context(), time.Now().Add(b.Timeout())}, b.Key(), op)
+			return counter.Apply(Context(b), b.Key(), op)
 		})
 	}
+}
+
+// Context returns the context for one call to a user's code.
+func Context(b *batch.Batch) context.Context {
+	return withDeadline{b.Context(), time.Now().Add(b.Timeout())}
 }
 
 // withDeadline shows the timeout to a Counter that sets its own deadlines from it.

@@ -1,0 +1,81 @@
+package cas_test
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/limiter/limiter/storage"
+	"github.com/limiter/limiter/storage/cas"
+	"github.com/limiter/limiter/storage/storagetest"
+)
+
+// store compares by the old value. The tests in e2e use memcached.
+type store struct {
+	delay    time.Duration
+	replyErr error
+
+	mu     sync.Mutex
+	values map[string]string
+	swaps  int
+}
+
+func (s *store) Load(_ context.Context, key string) ([]byte, string, error) {
+	time.Sleep(s.delay)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return []byte(s.values[key]), s.values[key], nil
+}
+
+func (s *store) Swap(_ context.Context, key, old string, value []byte, _ time.Duration) (bool, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.swaps++
+	swapped := s.values[key] == old
+	if swapped {
+		s.values[key] = string(value)
+	}
+	return swapped && s.replyErr == nil, s.replyErr
+}
+
+func take(ctx context.Context, counter storage.Counter, cost int64) (storage.Result, error) {
+	return counter.Apply(ctx, "key", storage.Op{Max: 1000, Cost: cost, Window: 60_000, Now: time.Now().UnixMilli()})
+}
+
+func TestConformance(t *testing.T) {
+	shared := &store{values: map[string]string{}}
+	storagetest.Run(t, cas.New(shared), cas.New(shared), cas.New(shared))
+}
+
+func TestCallersShareASwap(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		shared := &store{values: map[string]string{}, delay: time.Millisecond}
+		counter := cas.New(shared)
+		var wg sync.WaitGroup
+		for i := range int64(100) {
+			wg.Go(func() {
+				if res, err := take(t.Context(), counter, 1+i%2); !res.Allowed {
+					t.Errorf("%+v, %v", res, err)
+				}
+			})
+		}
+		wg.Wait()
+		if res, _ := take(t.Context(), counter, 0); res.Remaining != 850 || shared.swaps != 1 {
+			t.Errorf("%d swaps left %d", shared.swaps, res.Remaining)
+		}
+	})
+}
+
+func TestASwapWhoseReplyIsLostIsNotRepeated(t *testing.T) {
+	lost := errors.New("no reply")
+	shared := &store{values: map[string]string{}, replyErr: lost}
+	if _, err := take(t.Context(), cas.New(shared), 1); !errors.Is(err, lost) {
+		t.Errorf("got %v", err)
+	}
+	if res, err := take(t.Context(), cas.New(shared), 0); res.Remaining != 999 {
+		t.Errorf("afterwards: %+v, %v", res, err)
+	}
+}
