@@ -1,0 +1,49 @@
+package sqlstore
+
+import (
+	"cmp"
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"slices"
+	"strings"
+	"unicode/utf8"
+)
+
+// longestName is the most that Postgres keeps of a name.
+const longestName = 63
+
+// Open returns a Store that looks after its own table: it makes the table if it
+// is missing, and deletes the expired rows.
+func Open(ctx context.Context, db *sql.DB, system System, table string) (*Store, error) {
+	parts := strings.Split(table, ".")
+	switch {
+	case db == nil:
+		return nil, errors.New("the *sql.DB is nil")
+	case system.dialect("") == nil:
+		return nil, fmt.Errorf("the dialect is %q: use Postgres, MySQL or SQLite", system)
+	case len(parts) > 2 || slices.ContainsFunc(parts, badName):
+		return nil, fmt.Errorf(`the table is %q: give "table" or "schema.table", with names of 1 to %d bytes`, table, longestName)
+	case len(parts) == 2 && system == SQLite:
+		return nil, fmt.Errorf("the table is %q: on SQLite, give a name without a dot", table)
+	}
+	s := newStore(&sqlPool{db: db}, system, system.quote(parts...))
+	s.sweeps = true
+
+	// Looking first spares the app's user the right to create tables.
+	if _, err := s.read(ctx, "1 = 0"); err == nil {
+		return s, nil
+	}
+	index := system.quote(fmt.Sprintf("expiry_%08x", crc32.ChecksumIEEE([]byte(table))))
+	notCreated := s.connect(ctx, func(c conn) error { return s.dialect.create(ctx, c, index) })
+	if _, err := s.read(ctx, "1 = 0"); err != nil { // if it works, another instance may have made it
+		return nil, fmt.Errorf("cannot use or create the table %q, with the columns k, v and e: %w", table, cmp.Or(notCreated, err))
+	}
+	return s, nil
+}
+
+func badName(name string) bool {
+	return name == "" || len(name) > longestName || strings.ContainsRune(name, 0) || !utf8.ValidString(name)
+}
