@@ -16,6 +16,7 @@ import (
 type call struct {
 	batch      *batch.Batch
 	entries    []batch.Entry
+	program    *program
 	withSource bool // EVAL also loads the script: some services refuse SCRIPT LOAD
 	operations []byte
 	receipt    string

@@ -20,7 +20,10 @@ const mostCalls = 8
 
 // ClientOf returns the go-redis client of a gofiber/storage driver that has one.
 func ClientOf(store any) (redis.UniversalClient, bool) {
-	if s, ok := store.(interface{ Conn() redis.UniversalClient }); ok {
+	switch s := store.(type) {
+	case interface{ Conn() redis.UniversalClient }:
+		return s.Conn(), true
+	case interface{ Conn() *redis.Client }: // the driver's version 1
 		return s.Conn(), true
 	}
 	return nil, false
@@ -41,14 +44,14 @@ func Driver(client redis.UniversalClient) batch.Driver {
 		}
 	case *redis.ClusterClient:
 		secure = c.Options().TLSConfig
-		s.oneKey.Store(true)
+		s.sharding.clustered = true
 		ended, cancel := context.WithCancel(context.Background())
 		cancel() // with a live context the lookup could wait for the network
 		driver.Server = func(key string) string { return addressOf(c.MasterForKey(ended, key)) }
 		driver.Run = func(b *batch.Batch) { runOnCluster(s, b, c) }
 	case *redis.Ring:
 		secure = c.Options().TLSConfig
-		s.oneKey.Store(true)
+		s.sharding.clustered = true
 		driver.Server = func(key string) string { return addressOf(c.GetShardClientForKey(key)) }
 	}
 	if secure != nil {
@@ -127,9 +130,9 @@ func (o operations) String() string { return "operations" }
 func newCommand(ctx context.Context, c *call) *command {
 	args := make([]any, 0, len(c.entries)+5)
 	if c.withSource {
-		args = append(args, "eval", scriptSource, len(c.entries))
+		args = append(args, "eval", c.program.source, len(c.entries))
 	} else {
-		args = append(args, "evalsha", scriptHashArg, len(c.entries))
+		args = append(args, "evalsha", c.program.boxedHash, len(c.entries))
 	}
 	for i := range c.entries {
 		args = append(args, c.entries[i].Key)
@@ -140,8 +143,6 @@ func newCommand(ctx context.Context, c *call) *command {
 	}
 	return &command{redis.NewStringCmd(ctx, args...), c}
 }
-
-var scriptHashArg any = scriptHash // boxed once
 
 func (g goRedis) send(ctx context.Context, calls []*call) {
 	if len(calls) == 1 {

@@ -46,9 +46,12 @@ for i = 1, #keys do
   if version ~= 1 or ends > MAX_COUNT or count > MAX_COUNT or previous > MAX_COUNT then
     value, ends = FOREIGN, now + window
   else
+    -- The arithmetic of one operation, as in storage.Apply. From the fields of
+    -- the operation it sets ends, count, previous and changed, and calls nothing.
     if now >= ends then
       if count > 0 and now < ends + life then
-        ends, count, previous = ends + window, 0, count
+        previous = count -- by itself: miniredis makes the assignments of a list one by one
+        ends, count = ends + window, 0
       else
         ends, count, previous = now + window, 0, 0
       end
@@ -75,6 +78,7 @@ for i = 1, #keys do
     elseif kind == REFUND and charged == ends - window and previous > 0 then
       previous, changed = math.max(previous - amount, 0), true
     end
+    -- End of the arithmetic.
   end
   found[i] = value
 

@@ -94,6 +94,7 @@ func TestScriptEqualsApply(t *testing.T) {
 func TestWaitingRequestsShareCalls(t *testing.T) {
 	server := testserver.StartRedis(t)
 	c := redisCounter(t, testserver.StartProxy(t, server.Addr, 20*time.Millisecond).Addr)
+	c.ApplyAll(t.Context(), []batch.Request{{Key: "key0", Op: takeOp()}, {Key: "key1", Op: takeOp()}}, patient) // finds that this is one server
 	var wg sync.WaitGroup
 	for i := range 1000 {
 		wg.Go(func() {
@@ -113,7 +114,7 @@ func TestLostReplyIsChargedOnce(t *testing.T) {
 		server := testserver.StartRedis(t)
 		proxy := testserver.StartProxy(t, server.Addr, 0)
 		c := redisCounter(t, proxy.Addr)
-		c.oneKey.Store(true)
+		c.sharding.clustered = true
 		var requests []batch.Request
 		for _, key := range keys {
 			requests = append(requests, batch.Request{Key: key, Op: takeOp()})

@@ -2,11 +2,9 @@ package redisstore
 
 import (
 	"context"
-	"crypto/sha1"
-	_ "embed"
 	"errors"
-	"fmt"
 	"math"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -24,13 +22,7 @@ const (
 	mostAttempts = 256
 )
 
-var (
-	//go:embed redis.lua
-	scriptSource string
-	scriptHash   = fmt.Sprintf("%x", sha1.Sum([]byte(scriptSource)))
-
-	errReply = errors.New("the reply from Redis is not the counting script's")
-)
+var errReply = errors.New("the reply from Redis is not the counting script's")
 
 // sender is a Redis client. It fills in each call's reply or error.
 type sender interface {
@@ -39,15 +31,20 @@ type sender interface {
 
 // script runs redis.lua.
 type script struct {
-	now    func() time.Time
-	oneKey atomic.Bool // the keys of a call might lie on different servers
-	loaded atomic.Bool
-	clocks sync.Map // *clock by server
+	now      func() time.Time
+	sharding sharding
+	program  atomic.Pointer[program]
+	loaded   atomic.Bool
+	clocks   sync.Map // *clock by server
 
 	receiptsUntil atomic.Int64 // Unix milliseconds
 }
 
-func newScript() *script { return &script{now: time.Now} }
+func newScript() *script {
+	s := &script{now: time.Now}
+	s.program.Store(counting)
+	return s
+}
 
 // Over TLS a client finds that Redis has closed an idle connection only by
 // using it, which looks like a lost reply. So such a call carries a receipt: a
@@ -63,6 +60,13 @@ func (s *script) alwaysUseReceipts() { s.receiptsUntil.Store(math.MaxInt64) }
 // run answers the batch, and reports whether every call succeeded.
 func (s *script) run(b *batch.Batch, client sender) (ok bool) {
 	ok = true
+	if len(b.Entries()) > 1 {
+		s.sharding.testIfDue(b, client, s.now())
+	}
+	if b.Context().Err() != nil {
+		b.Fail(batch.ErrNotSent)
+		return false
+	}
 	calls := s.plan(b, b.Entries(), !s.loaded.Load())
 	for attempt := 1; len(calls) > 0; attempt++ {
 		client.send(b.Context(), calls)
@@ -95,8 +99,11 @@ func (s *script) retry(c *call) []*call {
 	switch {
 	case c.refusedWith("NOSCRIPT") && !c.withSource:
 		return s.plan(c.batch, c.entries, true)
-	case c.refusedWith("CROSSSLOT") && len(c.entries) > 1:
-		s.oneKey.Store(true)
+	case c.refusedForItsKeys() && len(c.entries) > 1:
+		s.sharding.together.Store(false)
+		return s.plan(c.batch, c.entries, true)
+	case c.refused && c.program == counting && strings.Contains(c.err.Error(), "'struct'"):
+		s.program.Store(countingWithoutStruct) // the script stopped at its first use, before any write
 		return s.plan(c.batch, c.entries, true)
 	case !c.sent || !batch.HungUp(c.err):
 		return nil
@@ -112,14 +119,14 @@ func (s *script) retry(c *call) []*call {
 }
 
 func (s *script) plan(b *batch.Batch, entries []batch.Entry, withSource bool) (calls []*call) {
-	size := keysPerCall
-	if s.oneKey.Load() {
-		size = 1
+	size := 1
+	if s.sharding.together.Load() {
+		size = keysPerCall
 	}
 	clock := s.clockOf(b.Server())
 	now := s.now().UnixMilli()
 	for part := range slices.Chunk(entries, size) {
-		c := &call{batch: b, entries: part, withSource: withSource, clock: clock, plannedAt: now}
+		c := &call{batch: b, entries: part, program: s.program.Load(), withSource: withSource, clock: clock, plannedAt: now}
 		c.encode()
 		if now < s.receiptsUntil.Load() {
 			c.receipt = newReceipt(part[0].Key)
@@ -140,3 +147,9 @@ func (s *script) clockOf(server string) *clock {
 func (c *call) refusedWith(code string) bool {
 	return c.refused && strings.HasPrefix(strings.TrimPrefix(c.err.Error(), "ERR "), code)
 }
+
+// refusedForItsKeys reports whether c's keys lie too far apart for one call.
+// Redis says CROSSSLOT, and proxies say "keys must be in same slot" or the like.
+func (c *call) refusedForItsKeys() bool { return c.refused && keysApart.MatchString(c.err.Error()) }
+
+var keysApart = regexp.MustCompile(`(?i)cross.?slot|same (hash )?(slot|shard|node)`)
