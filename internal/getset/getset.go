@@ -38,6 +38,7 @@ func Driver(store Store) batch.Driver {
 	if !ok {
 		s = withoutContext{store}
 	}
+	s = &valuesAsText{contextStore: &missesAsErrors{contextStore: s}}
 	return batch.Driver{Grouping: batch.ByKey, Calls: 1, Run: func(b *batch.Batch) { run(s, b) }}
 }
 
