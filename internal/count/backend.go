@@ -12,7 +12,6 @@ import (
 	"github.com/limiter/limiter/internal/getset"
 	"github.com/limiter/limiter/internal/keyhash"
 	"github.com/limiter/limiter/internal/ledger"
-	"github.com/limiter/limiter/internal/redisstore"
 	"github.com/limiter/limiter/internal/report"
 	"github.com/limiter/limiter/internal/table"
 	"github.com/limiter/limiter/storage"
@@ -31,6 +30,9 @@ type backend struct {
 
 // openBackend is the one place that chooses by the kind of store.
 func (c *Counter) openBackend() backend {
+	if ours, ok := c.Custom.(*custom.Batched); ok {
+		return backend{label: ours.Label, store: c.connect(ours, ours.Driver), cachesRefusals: ours.CachesRefusals}
+	}
 	if c.Custom != nil {
 		r := c.connect(c.Custom, custom.Driver(c.Custom))
 		if _, increments := c.Custom.(storage.IncrementFunc); increments {
@@ -41,9 +43,9 @@ func (c *Counter) openBackend() backend {
 	if c.Storage == nil {
 		return c.openTable()
 	}
-	if client, ok := redisstore.ClientOf(c.Storage); ok {
-		r := c.connect(client, redisstore.Driver(client))
-		return backend{label: "redis", store: r, cachesRefusals: true}
+	exact, mismatch := findAtomic(c.Storage)
+	if exact != nil {
+		return backend{label: exact.label, store: c.connect(exact.client, exact.driver), cachesRefusals: true}
 	}
 	name := driverName(c.Storage)
 	if name == "memory" {
@@ -52,7 +54,10 @@ func (c *Counter) openBackend() backend {
 		}
 		return backend{label: name, store: inMemory(c.Storage, c.KeyPrefix), inProcess: true}
 	}
-	return backend{label: name, store: c.connect(c.Storage, getset.Driver(c.Storage))}
+	r := c.connect(c.Storage, getset.Driver(c.Storage))
+	c.connection.notAtomic.Warn(c.Log, "%q counts in a %T with Get and Set, so several instances can pass the limit together. %s",
+		c.Name, c.Storage, adviceFor(c.Storage, mismatch))
+	return backend{label: name, store: r}
 }
 
 func (c *Counter) openTable() backend {

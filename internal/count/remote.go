@@ -13,11 +13,13 @@ import (
 	"github.com/limiter/limiter/internal/batch"
 	"github.com/limiter/limiter/internal/keyhash"
 	"github.com/limiter/limiter/internal/ledger"
+	"github.com/limiter/limiter/internal/report"
 )
 
 // connection is what all the limiters on one client or Storage share.
 type connection struct {
 	*batch.Batcher
+	notAtomic report.Once
 
 	mu         sync.Mutex
 	counters   []weak.Pointer[Counter]
