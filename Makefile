@@ -9,6 +9,8 @@ LINT := $(CURDIR)/.tools/$(LINT_VERSION)/golangci-lint
 NEWEST := github.com/valyala/fasthttp@v1.78.0 github.com/redis/go-redis/v9@v9.24.0
 TRIAL := $(CURDIR)/.tools/newest
 FUZZTIME := 1m
+# Debian keeps this server off the PATH.
+POSTGRES := $(lastword postgres $(wildcard /usr/lib/postgresql/*/bin/postgres)):postgresql
 
 # Prints each package's result, and all of the output if it fails. A skip is a failure.
 define go_test
@@ -52,13 +54,14 @@ lint: tools $(LINT)
 	GOOS=windows go build ./...
 
 tools:
-	@$(call install,redis-server:redis-server nginx:nginx-light chromium:chromium gcc:build-essential git:git)
+	@$(call install,redis-server:redis-server nginx:nginx-light chromium:chromium gcc:build-essential git:git \
+		$(POSTGRES) pgbouncer:pgbouncer mariadb-install-db:mariadb-server memcached:memcached)
 
 $(LINT):
 	GOBIN=$(dir $@) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
 
 bench:
-	@$(call install,redis-server:redis-server wrk:wrk)
+	@$(call install,redis-server:redis-server wrk:wrk $(POSTGRES))
 	cd bench && go run . -docs ../docs
 
 fuzz:

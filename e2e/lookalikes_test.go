@@ -1,0 +1,87 @@
+package e2e
+
+import (
+	"testing"
+	"time"
+
+	"github.com/alicebob/miniredis/v2"
+	"github.com/gofiber/fiber/v2"
+	"github.com/gofiber/storage/mockstorage"
+	"github.com/redis/go-redis/v9"
+	"github.com/redis/rueidis"
+
+	"github.com/limiter/limiter"
+	"github.com/limiter/limiter/internal/testcounter"
+	"github.com/limiter/limiter/internal/testserver"
+	"github.com/limiter/limiter/storage/storagetest"
+)
+
+func TestMiniredis(t *testing.T) {
+	server := miniredis.RunT(t)
+	storagetest.Run(t, testcounter.On(testserver.Storage(t, server.Addr())), testcounter.On(testserver.Storage(t, server.Addr())))
+
+	server.SetTime(time.Now().Add(-time.Hour)) // so the script reports a shift below zero
+	counter := testcounter.On(testserver.Storage(t, server.Addr()))
+	take(t, counter, "k", 4)
+	take(t, counter, "k", 3)
+}
+
+func TestMockStorage(t *testing.T) {
+	storagetest.Run(t, testcounter.On(mockstorage.New()))
+}
+
+func TestShardingProxies(t *testing.T) {
+	for name, refusal := range map[string]string{"Silent": "", "SameSlot": "ERR keys must be in same slot", "CrossSlot": "CROSSSLOT Keys in request don't hash to the same slot"} {
+		t.Run(name, func(t *testing.T) {
+			shards := []*testserver.Redis{testserver.StartRedis(t), testserver.StartRedis(t)}
+			proxy := testserver.StartShardingProxy(t, refusal, shards[0].Addr, shards[1].Addr)
+			var instances []*limiter.Limiter
+			for range 3 {
+				instances = append(instances, newLimiter(t, limiter.Config{Name: "api", Storage: testserver.Storage(t, proxy), StorageTimeout: patient}))
+			}
+			wantExact(t, 1200, 500, spread(instances, 100))
+		})
+	}
+}
+
+// The commands are those that docs/storage.md lists.
+func TestRedisACL(t *testing.T) {
+	server := testserver.StartRedis(t)
+	server.Do("acl", "setuser", "shop", "on", ">secret", "~shop:*", "+eval", "+evalsha", "+mget", "+set", "+setrange", "+del", "+pttl", "+pexpire", "+select")
+	var instances []*limiter.Limiter
+	for range 2 {
+		store := testserver.StorageOf(t, redis.NewClient(&redis.Options{Addr: server.Addr, Username: "shop", Password: "secret", DB: 2}))
+		instances = append(instances, newLimiter(t, limiter.Config{Name: "api", KeyPrefix: "shop:", Storage: store}))
+	}
+	wantExact(t, 800, 500, spread(instances, 100))
+}
+
+func TestRueidisNeverCountsACallTwice(t *testing.T) {
+	t.Parallel()
+	server := testserver.StartRedis(t)
+	open := func(t *testing.T, options rueidis.ClientOption) fiber.Storage {
+		options.ForceSingleClient, options.PipelineMultiplex = true, -1
+		options.Dialer.KeepAlive = time.Hour // lest a ping's reply be the one lost
+		store, err := openRueidis(options)
+		testserver.Must(t, err)
+		t.Cleanup(func() { _ = store.Close() })
+		return store
+	}
+	t.Run("LostReply", func(t *testing.T) {
+		proxy := testserver.StartProxy(t, server.Addr, 0)
+		l := newLimiter(t, limiter.Config{Name: "lost", Storage: open(t, rueidis.ClientOption{InitAddress: []string{proxy.Addr}})})
+		wantExact(t, 1, 1, always(l, "k"))
+		proxy.LoseReply.Store(true)
+		if _, degraded := burst(t, 1, always(l, "k")); degraded != 1 {
+			t.Error("the call was sent again")
+		}
+		wantLeft(t, l, "k", 3)
+	})
+	t.Run("ConnLifetime", func(t *testing.T) {
+		store := open(t, rueidis.ClientOption{InitAddress: []string{server.Addr}, ConnLifetime: time.Hour})
+		wantExact(t, 1, 1, always(newLimiter(t, limiter.Config{Name: "lifetime", KeyPrefix: "life:", Storage: store}), "k"))
+		if receipts := server.Client.Keys(t.Context(), "life:*{*").Val(); len(receipts) != 1 {
+			t.Errorf("a client that resends needs a receipt, and left %q", receipts)
+		}
+	})
+}
