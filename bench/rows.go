@@ -47,6 +47,9 @@ var rows = append([]row{
 	{"Redis, 128 callers, 10,000 keys", 4, onRedis(manyRedis, plenty, 0)},
 	{"Redis, 128 callers, one key", 10, onRedis(load{callers: 128, round: manyRedis.round}, plenty, 0)},
 	{"Redis, a refused client floods", 20, onRedis(load{callers: 128, round: manyRedis.round, refused: true}, 1, 0)},
+	{"rueidis, 128 callers, 10,000 keys", 1, onRueidis},
+	{"Postgres, 128 callers, 10,000 keys", 2.5, onPostgres(load{callers: 128, keys: 10_000, round: 300 * time.Millisecond})},
+	{"Postgres, 128 callers, one key", 30, onPostgres(load{callers: 128, round: 300 * time.Millisecond})},
 	{"Prefork table, against Fiber's on Redis", 50, prefork},
 
 	{"IPv6, 100,000 keys", 0, inProcess(load{keys: 100_000, ipv6: true}, plenty)},
