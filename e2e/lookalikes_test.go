@@ -1,6 +1,8 @@
 package e2e
 
 import (
+	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -84,4 +86,25 @@ func TestRueidisNeverCountsACallTwice(t *testing.T) {
 			t.Errorf("a client that resends needs a receipt, and left %q", receipts)
 		}
 	})
+}
+
+func TestOneFrozenNodeBehindRueidis(t *testing.T) {
+	t.Parallel()
+	nodes, addrs := testserver.StartCluster(t, 3)
+	cfg := store{"rueidis", strings.Join(addrs, ",")}.open(t)
+	cfg.Name, cfg.Max = "api", 1000
+	l := newLimiter(t, cfg)
+	everyKey := spread([]*limiter.Limiter{l}, 90)
+	for range 3 { // in which it learns the slots
+		wantExact(t, 90, 90, everyKey)
+	}
+	keysOfNode := nodes[0].Client.DBSize(t.Context()).Val()
+
+	signal(t, nodes[0], syscall.SIGSTOP)
+	defer signal(t, nodes[0], syscall.SIGCONT)
+	for range 3 {
+		if _, degraded := burst(t, 90, everyKey); degraded != keysOfNode {
+			t.Errorf("%d keys fell back, and the frozen node has %d", degraded, keysOfNode)
+		}
+	}
 }

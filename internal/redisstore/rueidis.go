@@ -21,7 +21,10 @@ type rueidis struct {
 	do, doMulti            reflect.Value // bound to the client
 }
 
-type rueidisResult interface{ ToString() (string, error) }
+type rueidisResult interface {
+	ToString() (string, error)
+	ToAny() (any, error)
+}
 
 // serverError is a RedisError or a ValkeyError.
 type serverError interface{ IsNoScript() bool }
@@ -47,7 +50,16 @@ func RueidisDriver(client any) (batch.Driver, error) {
 	if resends(reflect.ValueOf(client)) {
 		s.alwaysUseReceipts()
 	}
-	return batch.Driver{Calls: mostCalls, Run: func(b *batch.Batch) { s.run(b, r) }}, nil
+	driver := batch.Driver{Calls: mostCalls, Run: func(b *batch.Batch) { s.run(b, r) }}
+	if s.sharding.clustered {
+		slots := new(slotMap)
+		driver.Server = slots.masterOf
+		driver.Run = func(b *batch.Batch) {
+			slots.refreshIfDue(r.clusterSlots)
+			s.run(b, r)
+		}
+	}
+	return driver, nil
 }
 
 // bindRueidis builds a command that it never sends. If a method is missing or
@@ -122,6 +134,11 @@ func (r *rueidis) command(c *call) reflect.Value {
 	command = addWords(r.keys, command, words[3:3+n])
 	command = addWords(r.args, command, words[3+n:])
 	return r.build.Call([]reflect.Value{command})[0]
+}
+
+func (r *rueidis) clusterSlots(ctx context.Context) (any, error) {
+	command := r.build.Call([]reflect.Value{addWords(r.arbitrary, r.builder, []string{"CLUSTER", "SLOTS"})})[0]
+	return r.do.Call([]reflect.Value{reflect.ValueOf(ctx), command})[0].Interface().(rueidisResult).ToAny()
 }
 
 func addWords(method, builder reflect.Value, words []string) reflect.Value {
