@@ -25,12 +25,19 @@ func (postgres) begin(ctx context.Context, c conn, timeout time.Duration) error 
 
 // lock seeds and locks in one statement, so that a row cannot be deleted between the two.
 func (p postgres) lock(ctx context.Context, c conn, keys []string) ([]row, error) {
-	return query(ctx, c, "INSERT INTO "+p.table+" AS t (k, v, e) SELECT k, ''::bytea, 1 FROM unnest($1::text[]) AS k"+
-		" ON CONFLICT (k) DO UPDATE SET e = t.e RETURNING k, v, e", array(keys))
+	source, arg := "VALUES ($1, '', 1)", keys[0] // which is quicker to plan
+	if len(keys) > 1 {
+		source, arg = "SELECT k, ''::bytea, 1 FROM unnest($1::text[]) AS k", array(keys)
+	}
+	return query(ctx, c, "INSERT INTO "+p.table+" AS t (k, v, e) "+source+" ON CONFLICT (k) DO UPDATE SET e = t.e RETURNING k, v, e", arg)
 }
 
-// write is an upsert because that always uses the index. A join might scan the table.
+// write is an upsert for several rows, because that always uses the index. A
+// join might scan the table.
 func (p postgres) write(ctx context.Context, c conn, rows []row) error {
+	if len(rows) == 1 {
+		return c.exec(ctx, "UPDATE "+p.table+" SET v = $2, e = $3 WHERE k = $1", rowArguments(rows)...)
+	}
 	keys, values, expiries := make([]string, len(rows)), make([]string, len(rows)), make([]string, len(rows))
 	for i, r := range rows {
 		keys[i], values[i], expiries[i] = r.key, hex.EncodeToString(r.value), strconv.FormatInt(r.expires, 10)
