@@ -9,11 +9,16 @@ import (
 	"hash/crc32"
 	"slices"
 	"strings"
+	"time"
 	"unicode/utf8"
 )
 
-// longestName is the most that Postgres keeps of a name.
-const longestName = 63
+const (
+	// longestName is the most that Postgres keeps of a name.
+	longestName = 63
+	// openTimeout ends the wait for a table that stays locked.
+	openTimeout = 30 * time.Second
+)
 
 // Open returns a Store that looks after its own table: it makes the table if it
 // is missing, and deletes the expired rows.
@@ -32,6 +37,8 @@ func Open(ctx context.Context, db *sql.DB, system System, table string) (*Store,
 	s := newStore(&sqlPool{db: db}, system, system.quote(parts...))
 	s.sweeps = true
 
+	ctx, cancel := context.WithTimeout(ctx, openTimeout)
+	defer cancel()
 	// Looking first spares the app's user the right to create tables.
 	if _, err := s.read(ctx, "1 = 0"); err == nil {
 		return s, nil

@@ -47,7 +47,7 @@ func newStore(p pool, system System, table string) *Store {
 func (s *Store) Driver() batch.Driver { return batch.Driver{Calls: 1, Run: s.run} }
 
 func (s *Store) run(b *batch.Batch) {
-	err := s.retry(b.Context(), b.Timeout(), func(c conn) (bool, error) { return s.count(c, b) })
+	err := s.transact(b.Context(), b.Timeout(), func(c conn) (bool, error) { return s.count(c, b) })
 	switch {
 	case err == nil:
 		s.sweepIfDue()

@@ -38,15 +38,16 @@ func (s *Store) sweepSome() (more bool) {
 	if err != nil || len(found) == 0 {
 		return false
 	}
-	err = s.retry(ctx, sweepTimeout, func(c conn) (bool, error) {
+	var keys []string
+	err = s.transact(ctx, sweepTimeout, func(c conn) (bool, error) {
 		locked, err := s.dialect.lock(ctx, c, expiredKeys(found, now))
-		keys := expiredKeys(locked, now) // a request may have renewed one meanwhile
+		keys = expiredKeys(locked, now) // a request may have renewed one meanwhile
 		if err != nil || len(keys) == 0 {
 			return false, err
 		}
 		return true, s.dialect.remove(ctx, c, keys)
 	})
-	return err == nil && len(found) == rowsPerStatement
+	return err == nil && len(keys) > 0 && len(found) == rowsPerStatement
 }
 
 func expiredKeys(rows []row, now int64) (keys []string) {
@@ -61,9 +62,11 @@ func expiredKeys(rows []row, now int64) (keys []string) {
 
 // read returns the rows that meet a condition, and locks nothing.
 func (s *Store) read(ctx context.Context, condition string) (rows []row, err error) {
-	err = s.connect(ctx, func(c conn) error {
-		rows, err = query(ctx, c, "SELECT k, v, e FROM "+s.table+" WHERE "+condition)
-		return err
+	err = retry(ctx, func() error {
+		return s.connect(ctx, func(c conn) error {
+			rows, err = query(ctx, c, "SELECT k, v, e FROM "+s.table+" WHERE "+condition)
+			return err
+		})
 	})
 	return rows, err
 }

@@ -24,10 +24,16 @@ const mostFailures = 3
 // work is the body of a transaction.
 type work func(conn) (wrote bool, err error)
 
-// retry repeats a transaction that is known to have rolled back.
-func (s *Store) retry(ctx context.Context, timeout time.Duration, body work) error {
+// transact runs body in a transaction. After any error but errInDoubt, nothing
+// has changed.
+func (s *Store) transact(ctx context.Context, timeout time.Duration, body work) error {
+	return retry(ctx, func() error { return s.attempt(ctx, timeout, body) })
+}
+
+// retry repeats an attempt that is known to have changed nothing.
+func retry(ctx context.Context, attempt func() error) error {
 	for failures := 0; ; {
-		err := s.transact(ctx, timeout, body)
+		err := attempt()
 		if err == nil || errors.Is(err, errInDoubt) || ctx.Err() != nil {
 			return err
 		}
@@ -41,9 +47,7 @@ func (s *Store) retry(ctx context.Context, timeout time.Duration, body work) err
 	}
 }
 
-// transact runs body in a transaction. After any error but errInDoubt, nothing
-// has changed.
-func (s *Store) transact(ctx context.Context, timeout time.Duration, body work) error {
+func (s *Store) attempt(ctx context.Context, timeout time.Duration, body work) error {
 	return s.connect(ctx, func(c conn) error {
 		ended := false
 		defer func() {
