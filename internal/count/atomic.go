@@ -47,7 +47,7 @@ func behind(store getset.Store) (*atomicStore, error) {
 		if err != nil {
 			return nil, err
 		}
-		return &atomicStore{"redis", client, driver}, nil
+		return &atomicStore{driverName(store, "redis"), client, driver}, nil
 	}
 	table, err := sqlstore.Find(store, client)
 	if table == nil {

@@ -47,7 +47,7 @@ func (c *Counter) openBackend() backend {
 	if exact != nil {
 		return backend{label: exact.label, store: c.connect(exact.client, exact.driver), cachesRefusals: true}
 	}
-	name := driverName(c.Storage)
+	name := driverName(c.Storage, "storage")
 	if name == "memory" {
 		if c.Prefork {
 			c.countsAlone("the memory driver is private to each; leave Config.Storage out, or set it to Redis")
@@ -80,15 +80,15 @@ func (c *Counter) countsAlone(why string) {
 }
 
 // driverName returns the name of a gofiber/storage driver, such as "sqlite3", or
-// "storage" for any other store.
-func driverName(store getset.Store) string {
+// otherwise for any other store.
+func driverName(store getset.Store, otherwise string) string {
 	if t := reflect.TypeOf(store); t.Kind() == reflect.Pointer {
 		if path, ok := strings.CutPrefix(t.Elem().PkgPath(), "github.com/gofiber/storage/"); ok {
 			name, _, _ := strings.Cut(path, "/")
 			return name
 		}
 	}
-	return "storage"
+	return otherwise
 }
 
 // direct is a store that answers on the caller's goroutine.
