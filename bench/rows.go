@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/gofiber/fiber/v2"
+	fiberlog "github.com/gofiber/fiber/v2/log"
 	fiber2limiter "github.com/gofiber/fiber/v2/middleware/limiter"
 	fiber3 "github.com/gofiber/fiber/v3"
 	"github.com/gofiber/storage/memory/v2"
@@ -88,7 +89,10 @@ func alone(cfg config, l load) func() []figure {
 }
 
 func onDriver(l load, open func() fiber3.Storage) func() []figure {
-	return func() []figure { return l.compare(withOurs(config{Storage: open()}, bothFibers(plenty, open))...) }
+	return func() []figure {
+		fiberlog.SetOutput(oneInstance{})
+		return l.compare(withOurs(config{Storage: open()}, bothFibers(plenty, open))...)
+	}
 }
 
 // slowDriver takes a millisecond to read, by either method.

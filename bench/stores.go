@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"context"
 	"time"
 
@@ -19,6 +20,16 @@ type driver[Client any] struct {
 }
 
 func (d driver[Client]) Conn() Client { return d.client }
+
+// oneInstance is fatalWriter, but for the warning that a Get/Set driver always gives.
+type oneInstance struct{}
+
+func (oneInstance) Write(line []byte) (int, error) {
+	if bytes.Contains(line, []byte("several instances can pass the limit")) {
+		return len(line), nil
+	}
+	return fatalWriter{}.Write(line)
+}
 
 func onRueidis() []figure {
 	addr := testserver.StartRedis(host).Addr
