@@ -62,9 +62,9 @@ func (d database) counter(t *testing.T, db *sql.DB, table string) storage.Counte
 	return counter
 }
 
-func execute(t *testing.T, db *sql.DB, statement string, args ...any) {
+func execute(t *testing.T, db *sql.DB, statement string) {
 	t.Helper()
-	_, err := db.Exec(statement, args...)
+	_, err := db.Exec(statement)
 	testserver.Must(t, err)
 }
 
