@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/gofiber/fiber/v2"
+	fiberlog "github.com/gofiber/fiber/v2/log"
 	fiber2limiter "github.com/gofiber/fiber/v2/middleware/limiter"
 	fiber3 "github.com/gofiber/fiber/v3"
 	"github.com/gofiber/storage/memory/v2"
@@ -47,6 +48,9 @@ var rows = append([]row{
 	{"Redis, 128 callers, 10,000 keys", 4, onRedis(manyRedis, plenty, 0)},
 	{"Redis, 128 callers, one key", 10, onRedis(load{callers: 128, round: manyRedis.round}, plenty, 0)},
 	{"Redis, a refused client floods", 20, onRedis(load{callers: 128, round: manyRedis.round, refused: true}, 1, 0)},
+	{"rueidis, 128 callers, 10,000 keys", 1, onRueidis},
+	{"Postgres, 128 callers, 10,000 keys", 2.5, onPostgres(load{callers: 128, keys: 10_000, round: 300 * time.Millisecond})},
+	{"Postgres, 128 callers, one key", 30, onPostgres(load{callers: 128, round: 300 * time.Millisecond})},
 	{"Prefork table, against Fiber's on Redis", 50, prefork},
 
 	{"IPv6, 100,000 keys", 0, inProcess(load{keys: 100_000, ipv6: true}, plenty)},
@@ -85,7 +89,10 @@ func alone(cfg config, l load) func() []figure {
 }
 
 func onDriver(l load, open func() fiber3.Storage) func() []figure {
-	return func() []figure { return l.compare(withOurs(config{Storage: open()}, bothFibers(plenty, open))...) }
+	return func() []figure {
+		fiberlog.SetOutput(oneInstance{})
+		return l.compare(withOurs(config{Storage: open()}, bothFibers(plenty, open))...)
+	}
 }
 
 // slowDriver takes a millisecond to read, by either method.

@@ -12,7 +12,6 @@ import (
 	"github.com/limiter/limiter/internal/getset"
 	"github.com/limiter/limiter/internal/keyhash"
 	"github.com/limiter/limiter/internal/ledger"
-	"github.com/limiter/limiter/internal/redisstore"
 	"github.com/limiter/limiter/internal/report"
 	"github.com/limiter/limiter/internal/table"
 	"github.com/limiter/limiter/storage"
@@ -33,6 +32,9 @@ type backend struct {
 
 // openBackend is the one place that chooses by the kind of store.
 func (c *Counter) openBackend() backend {
+	if ours, ok := c.Custom.(*custom.Batched); ok {
+		return backend{label: ours.Label, store: c.connect(ours, ours.Driver), cachesRefusals: ours.CachesRefusals}
+	}
 	if c.Custom != nil {
 		r := c.connect(c.Custom, custom.Driver(c.Custom))
 		if _, increments := c.Custom.(storage.IncrementFunc); increments {
@@ -43,18 +45,21 @@ func (c *Counter) openBackend() backend {
 	if c.Storage == nil {
 		return c.openTable()
 	}
-	if client, ok := redisstore.ClientOf(c.Storage); ok {
-		r := c.connect(client, redisstore.Driver(client))
-		return backend{label: "redis", store: r, cachesRefusals: true}
+	exact, mismatch := findAtomic(c.Storage)
+	if exact != nil {
+		return backend{label: exact.label, store: c.connect(exact.client, exact.driver), cachesRefusals: true}
 	}
-	name := driverName(c.Storage)
+	name := driverName(c.Storage, "storage")
 	if name == "memory" {
 		if c.Prefork {
 			c.countsAlone("the memory driver is private to each; leave Config.Storage out, or set it to Redis")
 		}
 		return backend{label: name, store: inMemory(c.Storage, c.KeyPrefix), inProcess: true}
 	}
-	return backend{label: name, store: c.connect(c.Storage, getset.Driver(c.Storage))}
+	r := c.connect(c.Storage, getset.Driver(c.Storage))
+	c.connection.notAtomic.Warn(c.Log, "%q counts in a %T with Get and Set, so several instances can pass the limit together. %s",
+		c.Name, c.Storage, adviceFor(c.Storage, mismatch))
+	return backend{label: name, store: r}
 }
 
 func (c *Counter) openTable() backend {
@@ -77,15 +82,15 @@ func (c *Counter) countsAlone(why string) {
 }
 
 // driverName returns the name of a gofiber/storage driver, such as "sqlite3", or
-// "storage" for any other store.
-func driverName(store getset.Store) string {
+// otherwise for any other store.
+func driverName(store getset.Store, otherwise string) string {
 	if t := reflect.TypeOf(store); t.Kind() == reflect.Pointer {
 		if path, ok := strings.CutPrefix(t.Elem().PkgPath(), "github.com/gofiber/storage/"); ok {
 			name, _, _ := strings.Cut(path, "/")
 			return name
 		}
 	}
-	return "storage"
+	return otherwise
 }
 
 // direct is a store that answers on the caller's goroutine.
