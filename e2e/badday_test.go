@@ -84,7 +84,7 @@ func TestDistantRedis(t *testing.T) {
 	onEveryDeployment(t, func(t *testing.T, d *deployment) {
 		var cold []*limiter.Limiter
 		for range 4 {
-			cold = append(cold, newLimiter(t, limiter.Config{Name: "cold", Storage: d.connectFrom(t, 100*time.Millisecond)}))
+			cold = append(cold, newLimiter(t, limiter.Config{Name: "cold", Storage: d.connectFrom(t, 120*time.Millisecond)}))
 		}
 		wantExact(t, 100, 5, func(i int) (*limiter.Limiter, string) { return cold[i%4], "k" })
 

@@ -57,12 +57,27 @@ func (c *call) encode() {
 		e := &c.entries[i]
 		if i == 0 || !sameOperation(e, &c.entries[i-1]) {
 			run = len(b)
-			b = append(b, 0, byte(e.Op.Kind), flag(e.Op.Sliding)+2*flag(e.Op.KeepsEnd), flag(e.Recurs))
-			b = appendNumbers(b, e.Times, min(e.Op.Max, format.MaxCount), e.Op.Cost, e.Op.Window, e.Op.Now+c.skew, e.Op.Charged+c.skew)
+			b = append(b, 0, byte(e.Op.Kind), flagsOf(&e.Op), flag(e.Recurs))
+			b = appendOp(b, &e.Op, e.Times, c.skew)
 		}
 		b[run]++
 	}
 	c.operations = b
+}
+
+func flagsOf(op *storage.Op) byte {
+	return flag(op.Retention() > 0) + 2*flag(op.KeepsEnd) + 4*flag(op.InFlight)
+}
+
+func appendOp(b []byte, op *storage.Op, times, skew int64) []byte {
+	var burst, ends int64
+	if op.Max > 0 {
+		burst = op.Burst
+	}
+	if op.Ends != 0 {
+		ends = op.Ends + skew
+	}
+	return appendNumbers(b, times, min(op.Max, format.MaxCount), op.Cost, op.Window, op.Now+skew, op.Charged+skew, burst, ends)
 }
 
 func sameOperation(a, b *batch.Entry) bool {
@@ -105,8 +120,14 @@ func (c *call) answer(now int64) {
 		// From the times that the script used, back to our clock.
 		e.Op.Now += c.skew + shift - skew
 		e.Op.Charged += c.skew - skew
+		if e.Op.Ends != 0 {
+			e.Op.Ends += c.skew - skew
+		}
 		if found.End != 0 {
 			found.End -= skew
+		}
+		if storage.State(found).BlockedUntil() != 0 {
+			found.Previous -= skew
 		}
 		e.Apply(storage.State(found))
 	}

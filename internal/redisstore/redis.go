@@ -38,6 +38,12 @@ func Driver(client redis.UniversalClient) batch.Driver {
 	switch c := client.(type) {
 	case *redis.Client:
 		secure = c.Options().TLSConfig
+		driver.Run = func(b *batch.Batch) {
+			if !s.loaded.Load() && c.PoolStats().TotalConns == 0 {
+				go noteFirstDial(b, c)
+			}
+			s.run(b, goRedis{c})
+		}
 		if viewsKeepHooks() {
 			views := &views{client: c}
 			driver.RunAlone = func(b *batch.Batch) { s.run(b, goRedis{views.within(b.Timeout())}) }
@@ -77,6 +83,18 @@ func runOnCluster(s *script, b *batch.Batch, cluster *redis.ClusterClient) {
 	}
 	if !s.run(b, goRedis{cluster}) {
 		cluster.ReloadState(b.Context()) // a replica may have taken over
+	}
+}
+
+// noteFirstDial times a client's first dial apart from its handshake. With
+// Sentinel the two take about ten round trips together.
+func noteFirstDial(b *batch.Batch, client *redis.Client) {
+	for b.Context().Err() == nil {
+		if client.PoolStats().TotalConns > 0 {
+			b.Progress()
+			return
+		}
+		time.Sleep(10 * time.Millisecond)
 	}
 }
 

@@ -4,7 +4,11 @@
 --
 -- ARGV[1] is the time that the caller expects here, or 0, and then the
 -- operations, each for a run of keys. ARGV[2], if given, names a receipt.
-local TAKE, REFUND, RESET, CHARGE, MAX_COUNT, MAX_LAG = 0, 1, 3, 4, 2^53 - 1, 10000
+--
+-- miniredis makes the assignments of a list one by one, so none reads a variable
+-- that an earlier one of its list has set.
+local TAKE, REFUND, PEEK, RESET, CHARGE, RENEW, BLOCK = 0, 1, 2, 3, 4, 5, 6
+local MAX_COUNT, BLOCK_MARK, MAX_LAG, LONGEST_DEBT = 2^53 - 1, 2^52, 10000, 3155760000000
 local NONE, FOREIGN = '\1\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0\0', '?????????????????????????'
 local call, pack, read, keys, ops, receipt = redis.call, struct.pack, struct.unpack, KEYS, ARGV[1], ARGV[2]
 local expected, at = read('<d', ops)
@@ -26,11 +30,12 @@ if expected > 0 then
 end
 
 local found, written = call('MGET', unpack(keys)), {}
-local run, kind, sliding, recurs, times, limit, cost, window, now, charged, life = 0
+local run, kind, flags, recurs, times, limit, cost, window, now, charged, burst, opensTo, life = 0
 for i = 1, #keys do
   if run == 0 then
-    run, kind, sliding, recurs, times, limit, cost, window, now, charged, at = read('<BBBBdddddd', ops, at)
-    now, life = now + shift, window * (sliding % 2)
+    run, kind, flags, recurs, times, limit, cost, window, now, charged, burst, opensTo, at = read('<BBBBdddddddd', ops, at)
+    -- The flags are 1 if a count is in view for a second window, 2 for KeepsEnd and 4 for InFlight.
+    now, life = now + shift, window * (flags % 2)
   end
   run = run - 1
 
@@ -46,39 +51,81 @@ for i = 1, #keys do
   if version ~= 1 or ends > MAX_COUNT or count > MAX_COUNT or previous > MAX_COUNT then
     value, ends = FOREIGN, now + window
   else
-    -- The arithmetic of one operation, as in storage.Apply. From the fields of
-    -- the operation it sets ends, count, previous and changed, and calls nothing.
-    if now >= ends then
-      if count > 0 and now < ends + life then
-        previous = count -- by itself: miniredis makes the assignments of a list one by one
-        ends, count = ends + window, 0
-      else
-        ends, count, previous = now + window, 0, 0
+    local does, time, amount = kind, now, times * cost
+
+    -- As in block.go: a blocked key is looked at as of the block's end.
+    local blocked, lockouts = 0
+    if previous >= BLOCK_MARK then blocked, previous = previous - BLOCK_MARK, 0 end
+    if kind == BLOCK then
+      does = PEEK
+      if charged > now and charged > blocked and (cost == 0 or blocked <= now) then
+        blocked, changed = charged, true
+        if cost > 0 then lockouts = (now < ends and count or 0) + 1 end
       end
-    elseif ends - now > window + MAX_LAG and sliding < 2 then
-      ends, changed = now + window, true
     end
-    local amount = times * cost
-    if kind == TAKE then
-      local room = limit - count
-      if previous > 0 then room = room - math.floor(previous * math.min(ends - now, window) / window) end
-      if amount > room and cost > 0 then amount = math.floor(room / cost) * cost end
-      if amount > 0 then count, changed = count + amount, true end
-    elseif kind == CHARGE then
-      local empty = count == 0 and previous == 0
-      if amount > 0 and now < charged then
-        if empty then ends = math.min(charged, now + window) end
-        count, changed = math.min(count + amount, MAX_COUNT), true
-      elseif amount > 0 and now < charged + life then
-        if empty then ends = charged + window end
-        previous, changed = math.min(previous + amount, MAX_COUNT), true
+    if blocked > now then
+      time = blocked
+      if kind == TAKE then does = PEEK end
+    end
+
+    if burst > 0 then -- as in bucket.go
+      local owed = math.max((ends - time) * limit - previous, 0)
+      if owed > count * window + MAX_LAG * limit then owed, changed = count * window, true end
+      local fresh = math.min(amount * window, math.max(charged - time, 0) * limit)
+      if does == REFUND and fresh > 0 and owed > 0 then
+        owed, changed = math.max(owed - fresh, 0), true
+      elseif does == CHARGE and fresh > 0 then
+        owed, count, changed = math.min(owed + fresh, 2^52, LONGEST_DEBT * limit), count + amount, true
       end
-    elseif kind == REFUND and charged == ends and count > 0 then
-      count, changed = math.max(count - amount, 0), true
-    elseif kind == REFUND and charged == ends - window and previous > 0 then
-      previous, changed = math.max(previous - amount, 0), true
+      count = math.min(count, math.ceil(owed / window))
+      if does == TAKE and cost > 0 then
+        amount = math.min(amount, math.floor((burst - count) / cost) * cost)
+        if amount > 0 then owed, count, changed = owed + amount * window, count + amount, true end
+      end
+      local wait = math.ceil(owed / limit)
+      ends, previous = time + wait, wait * limit - owed
+
+    else -- as in window.go
+      if time >= ends then
+        if count > 0 and time < ends + life then
+          previous = math.min(count, BLOCK_MARK - 1)
+          ends, count = ends + window, 0
+        else
+          ends, count, previous = opensTo > 0 and math.max(opensTo, time + 1) or time + window, 0, 0
+        end
+      elseif ends - time > window + MAX_LAG and flags % 4 < 2 then
+        ends, changed = time + window, true
+      end
+      if does == CHARGE then
+        local empty = count == 0 and previous == 0
+        if amount > 0 and time < charged then
+          if empty then ends = math.min(charged, time + window) end
+          count, changed = math.min(count + amount, MAX_COUNT), true
+        elseif amount > 0 and time < charged + life then
+          if empty then ends = charged + window end
+          previous, changed = math.min(previous + amount, BLOCK_MARK - 1), true
+        end
+      elseif does == REFUND and charged == ends then
+        if count > 0 then count, changed = math.max(count - amount, 0), true end
+      elseif does == REFUND or does == RENEW and charged ~= ends then
+        if charged == ends - window and previous > 0 then previous, changed = math.max(previous - amount, 0), true end
+        if does == RENEW then count, changed = math.min(count + amount, MAX_COUNT), true end
+      end
+      local used = count + previous
+      if previous > 0 and flags < 4 then used = count + math.floor(previous * math.min(ends - time, window) / window) end
+      if does == TAKE then
+        if amount > limit - used and cost > 0 then amount = math.floor((limit - used) / cost) * cost end
+        if amount > 0 then count, changed = count + amount, true end
+      elseif blocked > now then
+        count = math.min(used, MAX_COUNT)
+      end
     end
-    -- End of the arithmetic.
+
+    if blocked > now then
+      if count == 0 then ends = blocked end
+      if lockouts then ends, count = blocked + window, lockouts end
+      previous = BLOCK_MARK + blocked
+    end
   end
   found[i] = value
 

@@ -59,15 +59,32 @@ func TestScriptEqualsApply(t *testing.T) {
 		c.run(b, goRedis{client})
 	}}, patient, nil)
 	op, merged := takeOp(), 0
-	for range 40 {
+	for range 300 {
 		var requests []batch.Request
-		for range 200 {
-			k := r.IntN(8)
+		for range 1 + r.IntN(200) {
+			k := r.IntN(10)
 			key := fmt.Sprint("key", k)
 			op.Now += r.Int64N(20)
-			op.Kind = []storage.Kind{storage.Take, storage.Take, storage.Take, storage.Charge, storage.Refund, storage.Refund, storage.Peek, storage.Reset}[r.IntN(8)]
-			op.Sliding, op.Window, op.Max, op.Cost = k%2 == 0, 3000, 5+r.Int64N(20), r.Int64N(5)
+			op = storage.Op{Now: op.Now, Window: 3000, Max: 5 + r.Int64N(20), Cost: r.Int64N(5)}
+			op.Kind = storage.Kind(r.IntN(12))
+			if op.Kind > storage.Block {
+				op.Kind = storage.Take
+			}
 			op.Charged = max(states[key].End-r.Int64N(2)*op.Window, 0)
+			switch k % 5 {
+			case 1:
+				op.Sliding, op.KeepsEnd = true, k > 5
+			case 2:
+				op.Burst = 5 + r.Int64N(20)
+			case 3:
+				op.KeepsEnd, op.Ends = true, (op.Now/3000+1)*3000
+			case 4:
+				op.InFlight = true
+			}
+			if op.Kind == storage.Block {
+				op.Charged = op.Now + r.Int64N(500)
+				op.Cost *= int64(flag(k == 0)) // a lockout is for a plain window
+			}
 			for range 1 + r.IntN(6) {
 				requests = append(requests, batch.Request{Key: key, Op: op})
 			}
@@ -75,15 +92,18 @@ func TestScriptEqualsApply(t *testing.T) {
 		c.ApplyAll(t.Context(), requests, patient)
 		merged += len(requests) - len(mirror)
 		for _, e := range mirror {
-			for range e.Times {
-				states[e.Key], _ = storage.Apply(states[e.Key], e.Op)
-			}
+			states[e.Key] = e.Apply(states[e.Key])
 		}
 		for key, want := range states {
 			stored, _ := client.Get(t.Context(), key).Bytes()
-			if got, _ := format.Decode(stored); storage.State(got) != want {
+			got, _ := format.Decode(stored)
+			if until := want.BlockedUntil(); until > 0 && until <= op.Now && got.Previous == 0 {
+				want.Previous = 0 // the script also writes a refund of nothing, and so drops a block that is over
+			}
+			if storage.State(got) != want {
 				t.Fatalf("%s: Redis has %+v, want %+v", key, got, want)
 			}
+			states[key] = want
 		}
 	}
 	if merged == 0 {
