@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"strconv"
 	"time"
@@ -19,6 +20,7 @@ import (
 	"github.com/valyala/fasthttp"
 
 	"github.com/limiter/limiter"
+	limiter3 "github.com/limiter/limiter/fiberv3"
 )
 
 const (
@@ -26,10 +28,19 @@ const (
 	plenty = 1_000_000_000
 )
 
+// base is what a contender's time is measured against.
+type base int
+
+const (
+	v2 base = iota
+	v3
+	direct // a call outside HTTP
+)
+
 // contender is an app with a limiter in front of an empty handler.
 type contender struct {
 	name    string
-	v3      bool
+	base    base
 	handler fasthttp.RequestHandler
 }
 
@@ -39,27 +50,36 @@ func onV2(name string, cfg fiber.Config, middleware ...fiber.Handler) contender 
 	return contender{name: name, handler: app.Handler()}
 }
 
-func onV3(name string, middleware fiber3.Handler) contender {
-	app := fiber3.New()
-	app.Get("/api/:id", middleware, func(fiber3.Ctx) error { return nil })
-	return contender{name: name, v3: true, handler: app.Handler()}
+func onV3(name string, middleware ...any) contender {
+	return onV3With(name, fiber3.Config{}, middleware...)
 }
 
-func next(c *fiber.Ctx) error { return c.Next() }
+func onV3With(name string, cfg fiber3.Config, middleware ...any) contender {
+	app := fiber3.New(cfg)
+	app.Get("/api/:id", middleware[0], append(middleware[1:], func(fiber3.Ctx) error { return nil })...)
+	return contender{name: name, base: v3, handler: app.Handler()}
+}
+
+func next(c *fiber.Ctx) error  { return c.Next() }
+func next3(c fiber3.Ctx) error { return c.Next() }
+
+func ours3(cfg limiter3.Config) fiber3.Handler {
+	cfg.Max, cfg.Expiration = cmp.Or(cfg.Max, plenty), window
+	return limiter3.New(cfg)
+}
+
+func fiberV3(cfg fiber3limiter.Config) fiber3.Handler {
+	cfg.Max, cfg.Expiration = cmp.Or(cfg.Max, plenty), window
+	return fiber3limiter.New(cfg)
+}
 
 func ours(cfg limiter.Config) fiber.Handler {
-	if cfg.Max == 0 {
-		cfg.Max = plenty
-	}
-	cfg.Expiration = window
+	cfg.Max, cfg.Expiration = cmp.Or(cfg.Max, plenty), window
 	return limiter.New(cfg)
 }
 
 func fiberV2(cfg fiber2limiter.Config) fiber.Handler {
-	if cfg.Max == 0 {
-		cfg.Max = plenty
-	}
-	cfg.Expiration = window
+	cfg.Max, cfg.Expiration = cmp.Or(cfg.Max, plenty), window
 	return fiber2limiter.New(cfg)
 }
 
@@ -67,7 +87,7 @@ func fiberV2(cfg fiber2limiter.Config) fiber.Handler {
 func bothFibers(limit int, open func() fiber3.Storage) []contender {
 	return []contender{
 		onV2("Fiber v2", fiber.Config{}, fiberV2(fiber2limiter.Config{Max: limit, Storage: open()})),
-		onV3("Fiber v3", fiber3limiter.New(fiber3limiter.Config{Max: limit, Expiration: window, Storage: open()})),
+		onV3("Fiber v3", fiberV3(fiber3limiter.Config{Max: limit, Storage: open()})),
 	}
 }
 

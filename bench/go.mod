@@ -15,6 +15,18 @@ require (
 	github.com/sethvargo/go-limiter v1.2.0
 	github.com/ulule/limiter/v3 v3.11.2
 	github.com/valyala/fasthttp v1.78.0
+	go.opentelemetry.io/otel/sdk/metric v1.48.0
+)
+
+require (
+	github.com/go-logr/logr v1.4.4 // indirect
+	github.com/go-logr/stdr v1.2.2 // indirect
+	go.opentelemetry.io/auto/sdk v1.2.2 // indirect
+	go.opentelemetry.io/otel v1.48.0 // indirect
+	go.opentelemetry.io/otel/log v1.48.0 // indirect
+	go.opentelemetry.io/otel/metric v1.48.0 // indirect
+	go.opentelemetry.io/otel/sdk v1.48.0 // indirect
+	go.opentelemetry.io/otel/trace v1.48.0 // indirect
 )
 
 require (
@@ -33,6 +45,8 @@ require (
 	github.com/philhofer/fwd v1.2.1 // indirect
 	github.com/pkg/errors v0.9.1 // indirect
 	github.com/rivo/uniseg v0.2.0 // indirect
+	github.com/limiter/limiter/fiberv3 v0.0.0-20270102085048-2aead3eb9a04
+	github.com/limiter/limiter/otel v0.0.0-20270102085048-2aead3eb9a04
 	github.com/tinylib/msgp v1.6.5 // indirect
 	github.com/valyala/bytebufferpool v1.0.0 // indirect
 	go.uber.org/atomic v1.12.0 // indirect
@@ -41,6 +55,11 @@ require (
 	golang.org/x/sync v0.25.0 // indirect
 	golang.org/x/sys v0.50.0 // indirect
 	golang.org/x/text v0.44.0 // indirect
+	golang.org/x/time v0.15.0
 )
 
 replace github.com/limiter/limiter => ../
+
+replace github.com/limiter/limiter/fiberv3 => ../fiberv3
+
+replace github.com/limiter/limiter/otel => ../otel

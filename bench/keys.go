@@ -7,8 +7,7 @@ import (
 )
 
 // keyLoad has something for every key function to find.
-var keyLoad = load{headers: "X-Api-Key: 0123456789abcdef0123456789abcdef\r\n" +
-	"Cookie: theme=dark; better-auth.session_token=Qm3kX9vLp2RtY7wZc4NdF8hJs6BgA1eU.k5Zr%2BT0yq8mWc3Vn7Lx1Hd9Pj4Sf6Gb2Ea0Ou5Ii8o%3D\r\n"}
+var keyLoad = load{headers: "X-Api-Key: 0123456789abcdef0123456789abcdef\r\n" + cookies}
 
 var keyFuncs = []struct {
 	name string

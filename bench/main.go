@@ -16,6 +16,7 @@ import (
 	"strings"
 
 	fiberlog "github.com/gofiber/fiber/v2/log"
+	fiber3log "github.com/gofiber/fiber/v3/log"
 )
 
 var (
@@ -31,6 +32,7 @@ func main() {
 	flag.Parse()
 	defer host.close()
 	// A limiter that logs has fallen back to something cheaper than it was asked for.
+	fiber3log.SetOutput(oneInstance{})
 	fiberlog.SetOutput(fatalWriter{})
 	switch {
 	case *serving != "":

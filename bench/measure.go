@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/binary"
 	"fmt"
@@ -13,7 +14,6 @@ import (
 	"time"
 
 	"github.com/gofiber/fiber/v2"
-	fiber3 "github.com/gofiber/fiber/v3"
 	"github.com/valyala/fasthttp"
 )
 
@@ -22,30 +22,56 @@ type load struct {
 	callers, keys int
 	refused       bool
 	ipv6          bool
+	forwarded     bool          // the key is in X-Forwarded-For, and the peer is a proxy
+	baselines     []contender   // in place of the usual ones, for apps that have more in them
 	headers       string        // further lines of the request
 	round         time.Duration // default: 40 ms
 }
 
 // caller sends requests from the address that a key's number gives.
 type caller struct {
-	ctx  fasthttp.RequestCtx
-	addr net.TCPAddr
-	at   int // where the number goes in the address
+	ctx    fasthttp.RequestCtx
+	addr   net.TCPAddr
+	at     int       // where the number goes in the address
+	digits [2][]byte // or in the forwarded one
 }
 
 func (l load) newCaller() *caller {
-	c := &caller{addr: net.TCPAddr{IP: net.IP{11, 0, 0, 0}}}
+	c := &caller{addr: net.TCPAddr{IP: net.IP{10, 0, 0, 0}}}
 	if l.ipv6 {
 		c.addr.IP, c.at = net.ParseIP("2001:db8::1"), 4
 	}
 	c.ctx.Init2(nil, nil, false) // keeps its buffers, as in a server
 	c.ctx.SetRemoteAddr(&c.addr)
-	check(c.ctx.Request.Read(reader("GET /api/1234 HTTP/1.1\r\nHost: example.test\r\nUser-Agent: bench\r\nAccept: */*\r\n" + l.headers + "\r\n")))
+	headers := cmp.Or(l.headers, cookies)
+	if l.forwarded {
+		headers += "X-Forwarded-For: 203.100.100.100\r\nX-Forwarded-Proto: https\r\n"
+	}
+	check(c.ctx.Request.Read(reader("GET /api/1234 HTTP/1.1\r\n" + browser + headers + "\r\n")))
+	if h := &c.ctx.Request.Header; l.forwarded {
+		// Both copies of the header: peers read the parsed one, and we the raw one.
+		raw := h.RawHeaders()
+		c.digits = [2][]byte{h.Peek("X-Forwarded-For"), raw[bytes.Index(raw, []byte("203.100")):]}
+	}
 	return c
 }
 
+const (
+	browser = "Host: api.example.test\r\nUser-Agent: Mozilla/5.0 (X11; Linux x86_64) AppleWebKit/537.36 (KHTML, like Gecko) Chrome/140.0.0.0 Safari/537.36\r\n" +
+		"Accept: application/json, text/plain, */*\r\nAccept-Encoding: gzip, deflate, br, zstd\r\nAccept-Language: en-GB,en;q=0.9\r\n" +
+		"Origin: https://app.example.test\r\nReferer: https://app.example.test/\r\nSec-Fetch-Dest: empty\r\nSec-Fetch-Mode: cors\r\nSec-Fetch-Site: same-site\r\n"
+	cookies = "Cookie: theme=dark; _ga=GA1.1.1234567890.1798888888; " +
+		"better-auth.session_token=Qm3kX9vLp2RtY7wZc4NdF8hJs6BgA1eU.k5Zr%2BT0yq8mWc3Vn7Lx1Hd9Pj4Sf6Gb2Ea0Ou5Ii8o%3D\r\n"
+)
+
 func (c *caller) send(handler fasthttp.RequestHandler, key uint32) int {
-	binary.BigEndian.PutUint32(c.addr.IP[c.at:], 11<<24+key)
+	if c.digits[0] == nil {
+		binary.BigEndian.PutUint32(c.addr.IP[c.at:], 10<<24+key)
+	} else {
+		for _, address := range c.digits { // up to 1,000 keys
+			address[6], address[10], address[14] = '0'+byte(key/100), '0'+byte(key/10%10), '0'+byte(key%10)
+		}
+	}
 	c.ctx.Response.Reset()
 	c.ctx.ResetUserValues()
 	handler(&c.ctx)
@@ -60,6 +86,9 @@ func (l load) fill(c contender) {
 			caller := l.newCaller()
 			for key := i; key < l.keys; key += l.callers {
 				caller.send(c.handler, uint32(key))
+				if l.refused { // a deployment has two apps
+					caller.send(c.handler, uint32(key))
+				}
 			}
 		})
 	}
@@ -109,7 +138,14 @@ type figure struct {
 func (l load) compare(contenders ...contender) []figure {
 	l.callers, l.keys = max(l.callers, 1), max(l.keys, 1)
 	contenders = only(contenders)
-	all := append([]contender{onV2("", fiber.Config{}, next), onV3("", func(c fiber3.Ctx) error { return c.Next() })}, contenders...)
+	baselines := l.baselines
+	if baselines == nil {
+		baselines = []contender{onV2("", fiber.Config{}, next), onV3("", next3), called("", func(string) bool { return true })}
+	}
+	baselines = slices.DeleteFunc(baselines, func(b contender) bool {
+		return *cpuProfile != "" || !slices.ContainsFunc(contenders, func(c contender) bool { return c.base == b.base })
+	})
+	all, n := slices.Concat(baselines, contenders), len(baselines)
 	callers := make([]*caller, l.callers)
 	for i := range callers {
 		callers[i] = l.newCaller()
@@ -122,25 +158,23 @@ func (l load) compare(contenders ...contender) []figure {
 	for round := range *rounds {
 		for _, i := range rand.Perm(len(all)) {
 			want, load := fiber.StatusOK, l
-			if i < 2 {
+			if i < n {
 				load.round = 0
 			} else if l.refused {
 				want = fiber.StatusTooManyRequests
 			}
-			ns, n := load.sample(all[i], callers, want)
-			times[i], allocs[i] = append(times[i], ns), append(allocs[i], n)
+			ns, made := load.sample(all[i], callers, want)
+			times[i], allocs[i] = append(times[i], ns), append(allocs[i], made)
 		}
 		for i, c := range contenders {
-			baseline := times[0]
-			if c.v3 {
-				baseline = times[1]
+			if b := slices.IndexFunc(baselines, func(b contender) bool { return b.base == c.base }); b >= 0 {
+				times[n+i][round] -= times[b][round]
 			}
-			times[i+2][round] -= baseline[round]
 		}
 	}
 	var figures []figure
 	for i, c := range contenders {
-		figures = append(figures, figure{c.name, median(times[i+2]), "ns", median(allocs[i+2])})
+		figures = append(figures, figure{c.name, median(times[n+i]), "ns", median(allocs[n+i])})
 	}
 	return figures
 }

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 )
 
@@ -62,14 +63,14 @@ func writeDocs(dir, tables string, results []result) {
 	check(os.WriteFile(filepath.Join(dir, "performance.svg"), []byte(chart(results)), 0o644))
 }
 
-// chart draws the rows that have a target, as bars from 1x on a log scale.
+// chart draws the headline rows, as bars from 1x on a log scale.
 func chart(results []result) string {
 	x := func(ratio float64) float64 { return 330 + 150*math.Log10(ratio) }
 	var bars strings.Builder
 	y := 44
 	for _, r := range results {
 		peer, _ := r.against()
-		if peer == nil || r.target == 0 {
+		if peer == nil || r.target == 0 || !slices.ContainsFunc(headline, func(h row) bool { return h.name == r.name }) {
 			continue
 		}
 		end, target := x(r.ratio(peer)), x(r.target)

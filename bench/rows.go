@@ -12,12 +12,14 @@ import (
 	fiberlog "github.com/gofiber/fiber/v2/log"
 	fiber2limiter "github.com/gofiber/fiber/v2/middleware/limiter"
 	fiber3 "github.com/gofiber/fiber/v3"
+	fiber3limiter "github.com/gofiber/fiber/v3/middleware/limiter"
 	"github.com/gofiber/storage/memory/v2"
 	fiberredis "github.com/gofiber/storage/redis/v3"
 	"github.com/redis/go-redis/v9"
 
 	"github.com/limiter/limiter"
 	"github.com/limiter/limiter/dashboard"
+	limiter3 "github.com/limiter/limiter/fiberv3"
 	"github.com/limiter/limiter/internal/testserver"
 )
 
@@ -37,13 +39,24 @@ var (
 	manyRedis = load{callers: 128, keys: 10_000, round: 150 * time.Millisecond}
 )
 
-var rows = append([]row{
-	{"In-process, one key", 2, inProcess(load{}, plenty)},
-	{"In-process, 100,000 keys", 3, inProcess(load{keys: 100_000}, plenty)},
-	{"The same on all cores", 4, inProcess(allCores, plenty)},
-	{"In-process refusal", 1, inProcess(load{refused: true}, 1)},
+var rows = slices.Concat(headline, others, featureRows(), keyRows())
+
+var headline = []row{
+	{"In process, one key, v2", 1.8, inProcess(load{}, plenty)},
+	{"In process, one key, v3", 2, inProcessV3(load{}, plenty)},
+	{"100,000 keys, v2", 2.7, inProcess(load{keys: 100_000}, plenty)},
+	{"100,000 keys, v3", 2.7, inProcessV3(load{keys: 100_000}, plenty)},
+	{"100,000 keys on all cores, v2", 4, inProcess(allCores, plenty)},
+	{"100,000 keys on all cores, v3", 4, inProcessV3(allCores, plenty)},
+	{"A refusal, v2", 1, inProcess(load{refused: true}, 1)},
+	{"A refusal, v3", 1, inProcessV3(load{refused: true}, 1)},
+	{"In a deployment, v2", 2, deployed(v2, false)},
+	{"In a deployment, v3", 2, deployed(v3, false)},
+	{"A refusal in a deployment, v2", 1, deployed(v2, true)},
+	{"A refusal in a deployment, v3", 1, deployed(v3, true)},
 	{"Heap per key at a million keys", 2.2, func() []figure { return heapPerKey(1e6, withOurs(config{}, memoryPeers(plenty))...) }},
 	{"On gofiber/storage/memory", 1, onDriver(load{}, func() fiber3.Storage { return memory.New() })},
+	{"Another driver that answers at once", 0.5, onDriver(load{}, func() fiber3.Storage { return struct{ *memory.Storage }{memory.New()} })},
 	{"Redis, one caller", 0.95, onRedis(load{keys: 100, round: 60 * time.Millisecond}, plenty, 0)},
 	{"Redis, 128 callers, 10,000 keys", 4, onRedis(manyRedis, plenty, 0)},
 	{"Redis, 128 callers, one key", 10, onRedis(load{callers: 128, round: manyRedis.round}, plenty, 0)},
@@ -52,7 +65,9 @@ var rows = append([]row{
 	{"Postgres, 128 callers, 10,000 keys", 2.5, onPostgres(load{callers: 128, keys: 10_000, round: 300 * time.Millisecond})},
 	{"Postgres, 128 callers, one key", 30, onPostgres(load{callers: 128, round: 300 * time.Millisecond})},
 	{"Prefork table, against Fiber's on Redis", 50, prefork},
+}
 
+var others = []row{
 	{"IPv6, 100,000 keys", 0, inProcess(load{keys: 100_000, ipv6: true}, plenty)},
 	{"Forwarded chain of 3", 0, forwarded(3)},
 	{"Forwarded chain of 100", 0, forwarded(100)},
@@ -69,12 +84,11 @@ var rows = append([]row{
 	{"`Secret`, on gofiber/storage/memory", 0, func() []figure {
 		return alone(config{Storage: memory.New(), Secret: []byte("secret")}, load{})()
 	}},
-	{"Another driver that answers at once", 0, onDriver(load{}, func() fiber3.Storage { return struct{ *memory.Storage }{memory.New()} })},
 	{"A driver that takes 1 ms to read, 128 callers", 0, onDriver(load{callers: 128, keys: 200, round: manyRedis.round}, func() fiber3.Storage { return slowDriver{memory.New()} })},
 	{"Redis Cluster, 128 callers", 0, onCluster},
 	{"Redis 1 ms away, 128 callers", 0, onRedis(load{callers: 128, keys: 1000, round: manyRedis.round}, plenty, time.Millisecond)},
 	{"Redis 20 ms away, 128 callers", 0, onRedis(load{callers: 128, keys: 1000, round: 400 * time.Millisecond}, plenty, 20*time.Millisecond)},
-}, keyRows()...)
+}
 
 func withOurs(cfg config, peers []contender) []contender {
 	return append([]contender{onV2(us, fiber.Config{}, ours(cfg))}, peers...)
@@ -82,6 +96,12 @@ func withOurs(cfg config, peers []contender) []contender {
 
 func inProcess(l load, limit int) func() []figure {
 	return func() []figure { return l.compare(withOurs(config{Max: limit}, memoryPeers(limit))...) }
+}
+
+func inProcessV3(l load, limit int) func() []figure {
+	return func() []figure {
+		return l.compare(onV3(us, ours3(limiter3.Config{Max: limit})), onV3("Fiber v3", fiberV3(fiber3limiter.Config{Max: limit})))
+	}
 }
 
 func alone(cfg config, l load) func() []figure {
@@ -119,9 +139,9 @@ func besideFiber(stacked int, cfg config, theirs fiber2limiter.Config) func() []
 func forwarded(hops int) func() []figure {
 	chain := "X-Forwarded-For: 203.0.113.5"
 	for i := 1; i < hops; i++ {
-		chain += fmt.Sprint(", 11.0.1.", i)
+		chain += fmt.Sprint(", 10.0.1.", i)
 	}
-	app := fiber.Config{ProxyHeader: "X-Forwarded-For", EnableTrustedProxyCheck: true, TrustedProxies: []string{"11.0.0.0/8"}}
+	app := fiber.Config{ProxyHeader: "X-Forwarded-For", EnableTrustedProxyCheck: true, TrustedProxies: []string{proxies}}
 	return func() []figure { return load{headers: chain + "\r\n"}.compare(onV2(us, app, ours(config{}))) }
 }
 

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/gofiber/fiber/v2"
+	fiber3 "github.com/gofiber/fiber/v3"
 	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/redis/rueidis"
 
@@ -14,7 +15,7 @@ import (
 
 // driver has the shape of gofiber's rueidis and postgres drivers, over the real client.
 type driver[Client any] struct {
-	fiber.Storage
+	fiber3.Storage
 	client    Client
 	sqlSelect string
 }
@@ -42,14 +43,7 @@ func onRueidis() []figure {
 // which commits can share a write to disk.
 func onPostgres(l load) func() []figure {
 	return func() []figure {
-		_, url := testserver.StartPostgres(host)
-		connect := func(options string) *pgxpool.Pool { return must(pgxpool.New(context.Background(), url+options)) }
-		pool := connect("")
-		must(pool.Exec(context.Background(), `
-			CREATE TABLE fiber_storage (k TEXT PRIMARY KEY, v BYTEA NOT NULL, e BIGINT NOT NULL);
-			CREATE INDEX ON fiber_storage (e);
-			CREATE TABLE hits (k TEXT PRIMARY KEY, count BIGINT NOT NULL, ends BIGINT NOT NULL)`))
-		store := driver[*pgxpool.Pool]{client: pool, sqlSelect: "SELECT v, e FROM fiber_storage WHERE k=$1;"}
+		store, connect := postgresStore()
 		peers := []contender{upsert("an upsert each", connect("")), upsert("an upsert each, 32 connections", connect("&pool_max_conns=32"))}
 		return l.compare(withOurs(config{Storage: store}, peers)...)
 	}
@@ -66,4 +60,16 @@ func upsert(name string, pool *pgxpool.Pool) contender {
 		err := pool.QueryRow(context.Background(), statement, key, now.Unix(), now.Add(window).Unix()).Scan(&count, &ends)
 		return verdict{count <= plenty, plenty - count, ends - now.Unix()}, err
 	})
+}
+
+func postgresStore() (fiber3.Storage, func(options string) *pgxpool.Pool) {
+	_, url := testserver.StartPostgres(host)
+	connect := func(options string) *pgxpool.Pool { return must(pgxpool.New(context.Background(), url+options)) }
+	pool := connect("")
+	must(pool.Exec(context.Background(), `
+			CREATE TABLE fiber_storage (k TEXT PRIMARY KEY, v BYTEA NOT NULL, e BIGINT NOT NULL);
+			CREATE INDEX ON fiber_storage (e);
+			CREATE TABLE hits (k TEXT PRIMARY KEY, count BIGINT NOT NULL, ends BIGINT NOT NULL)`))
+	store := driver[*pgxpool.Pool]{client: pool, sqlSelect: "SELECT v, e FROM fiber_storage WHERE k=$1;"}
+	return store, connect
 }
