@@ -33,9 +33,8 @@ var framework = &web.Fiber[*fiber.Ctx]{
 
 	Endpoint: endpointOf,
 
-	NewError:  func(status int, message string) error { return fiber.NewError(status, message) },
-	StatusOf:  web.StatusOf(func(e *fiber.Error) int { return e.Code }),
-	Abandoned: func(*fiber.Ctx) bool { return false },
+	NewError: func(status int, message string) error { return fiber.NewError(status, message) },
+	StatusOf: web.StatusOf(func(e *fiber.Error) int { return e.Code }),
 }
 
 var apps = web.Apps[fiber.App]{Read: func(app *fiber.App) *web.App {

@@ -94,7 +94,7 @@ type Writer struct {
 	limit, remaining, reset, wait number
 }
 
-// number remembers its digits: most of a response's numbers are the last one's.
+// number remembers its digits: most of a response's numbers are the last one's, or nearly.
 type number struct {
 	value  int64
 	digits []byte
@@ -102,9 +102,18 @@ type number struct {
 
 func (n *number) of(value int64) []byte {
 	if value != n.value || n.digits == nil {
-		n.value, n.digits = value, strconv.AppendInt(n.digits[:0], value, 10)
+		n.set(value)
 	}
 	return n.digits
+}
+
+func (n *number) set(value int64) {
+	if last := len(n.digits) - 1; last >= 0 && value == n.value-1 && n.digits[last] != '0' {
+		n.digits[last]-- // a busy client's Remaining
+	} else {
+		n.digits = strconv.AppendInt(n.digits[:0], value, 10)
+	}
+	n.value = value
 }
 
 // seconds rounds milliseconds up, to at least 1.

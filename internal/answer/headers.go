@@ -44,10 +44,11 @@ func setsOf(stack []Decision) (sets core.Headers) {
 // tightest returns the limiter that refused, else the one with least remaining.
 func tightest(stack []Decision, set core.Headers) (shown *count.Part) {
 	for _, d := range stack {
-		switch {
-		case d.Stopped() && !d.shows(set):
-			return nil // another limiter's figures would explain nothing
-		case d.shows(set) && (shown == nil || d.Lead.Tighter(shown)):
+		if !d.shows(set) {
+			if d.Stopped() {
+				return nil // another limiter's figures would explain nothing
+			}
+		} else if shown == nil || d.Lead.Tighter(shown) {
 			shown = d.Lead
 		}
 	}

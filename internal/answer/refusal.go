@@ -1,7 +1,6 @@
 package answer
 
 import (
-	"slices"
 	"strings"
 
 	"github.com/valyala/fasthttp"
@@ -13,6 +12,7 @@ import (
 var (
 	retryName        = []byte(fasthttp.HeaderRetryAfter)
 	cacheControlName = []byte(fasthttp.HeaderCacheControl)
+	exposeName       = []byte(fasthttp.HeaderAccessControlExposeHeaders)
 	noStore          = []byte("no-store")
 	jsonType         = []byte("application/json")
 
@@ -31,7 +31,7 @@ func (w *Writer) Refuse(h *fasthttp.ResponseHeader, d Decision, stack []Decision
 		}
 	}
 	if earlier.allowsOrigin {
-		w.expose(h, setsOf(stack))
+		w.expose(h, earlier.exposed, setsOf(stack))
 	}
 	h.SetStatusCode(fasthttp.StatusTooManyRequests)
 	if d.Outcome == core.Unavailable {
@@ -61,14 +61,25 @@ func (w *Writer) Body(response *fasthttp.Response, d Decision) {
 var cacheRules = []string{"Expires", "X-Accel-Expires", "Surrogate-Control", "CDN-Cache-Control", "Cloudflare-CDN-Cache-Control"}
 
 // earlierHeaders is what the middleware in front has set.
-type earlierHeaders struct{ cacheRules, allowsOrigin bool }
+type earlierHeaders struct {
+	cacheRules, allowsOrigin bool
+	exposed                  []byte
+}
 
 // inspect makes one pass, which is quicker than to look up each name.
 func inspect(h *fasthttp.ResponseHeader) (earlier earlierHeaders) {
-	h.VisitAll(func(key, _ []byte) {
-		is := func(name string) bool { return len(key) == len(name) && strings.EqualFold(text.String(key), name) }
-		earlier.allowsOrigin = earlier.allowsOrigin || is(fasthttp.HeaderAccessControlAllowOrigin)
-		earlier.cacheRules = earlier.cacheRules || slices.ContainsFunc(cacheRules, is)
+	h.VisitAll(func(key, value []byte) {
+		switch name := text.String(key); name {
+		case fasthttp.HeaderContentType:
+		case fasthttp.HeaderAccessControlAllowOrigin:
+			earlier.allowsOrigin = true
+		case fasthttp.HeaderAccessControlExposeHeaders:
+			earlier.exposed = value
+		default:
+			for _, rule := range cacheRules {
+				earlier.cacheRules = earlier.cacheRules || len(rule) == len(name) && strings.EqualFold(rule, name)
+			}
+		}
 	})
 	return earlier
 }
@@ -83,8 +94,8 @@ var exposed = []struct {
 }
 
 // expose lets a script from an allowed origin read our headers, beside the app's own.
-func (w *Writer) expose(h *fasthttp.ResponseHeader, sets core.Headers) {
-	w.buf = append(w.buf[:0], h.Peek(fasthttp.HeaderAccessControlExposeHeaders)...)
+func (w *Writer) expose(h *fasthttp.ResponseHeader, own []byte, sets core.Headers) {
+	w.buf = append(w.buf[:0], own...)
 	if len(w.buf) > 0 {
 		w.buf = append(w.buf, ", "...)
 	}
@@ -94,5 +105,5 @@ func (w *Writer) expose(h *fasthttp.ResponseHeader, sets core.Headers) {
 			w.buf = append(w.buf, e.names...)
 		}
 	}
-	h.SetBytesV(fasthttp.HeaderAccessControlExposeHeaders, w.buf)
+	h.SetCanonical(exposeName, w.buf)
 }

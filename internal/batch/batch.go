@@ -12,12 +12,27 @@ import (
 // mergeDepth is how many of a key's entries a new operation is compared with.
 const mergeDepth = 4
 
+// ending is a context that is only a channel, and so costs one allocation.
+type ending chan struct{}
+
+func (ending) Deadline() (time.Time, bool) { return time.Time{}, false }
+func (e ending) Done() <-chan struct{}     { return e }
+func (ending) Value(any) any               { return nil }
+
+func (e ending) Err() error {
+	select {
+	case <-e:
+		return context.Canceled
+	default:
+		return nil
+	}
+}
+
 // Batch is the operations of one call to the store.
 type Batch struct {
 	batcher *Batcher
 	lane    *lane
-	ctx     context.Context // ends with the answer or the timeout
-	cancel  context.CancelFunc
+	done    ending // at the answer or the timeout
 
 	firstKey string
 	entries  []Entry
@@ -29,7 +44,8 @@ type Batch struct {
 	reported   atomic.Bool
 
 	// These are guarded by the Batcher's lock.
-	sentAt    time.Time
+	begun     bool
+	sentAt    time.Time     // if the pace matters
 	age       time.Duration // in steps, see timer.Step
 	index     int           // in Batcher.running
 	expired   bool
@@ -38,7 +54,7 @@ type Batch struct {
 }
 
 // Context ends when the batch has timed out. It has no deadline.
-func (b *Batch) Context() context.Context { return b.ctx }
+func (b *Batch) Context() context.Context { return b.done }
 
 // Timeout is how long the store has to answer.
 func (b *Batch) Timeout() time.Duration { return b.batcher.Timeout() }

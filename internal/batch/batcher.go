@@ -135,7 +135,7 @@ func (b *Batcher) ApplyAll(ctx context.Context, requests []Request, timeout time
 // join adds an operation to the lane's open batch.
 func (b *Batcher) join(l *lane, key string, op *storage.Op, timeout time.Duration) Ticket {
 	err := b.blocked(l)
-	if l.overdue != nil && l.overdue.ctx.Err() != nil {
+	if l.overdue != nil && l.overdue.done.Err() != nil {
 		l.overdue = nil
 	}
 	if err == nil && l.overdue != nil && timeout <= l.overdueBy {

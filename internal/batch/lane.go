@@ -1,7 +1,6 @@
 package batch
 
 import (
-	"context"
 	"runtime"
 	"time"
 )
@@ -45,7 +44,7 @@ func (l *lane) forgetKeys() {
 }
 
 // waiting reports whether the lane has a batch that nobody has begun to run.
-func (l *lane) waiting() bool { return l.open != nil && l.open.sentAt.IsZero() }
+func (l *lane) waiting() bool { return l.open != nil && !l.open.begun }
 
 func (b *Batcher) laneOf(server, key string) *lane {
 	name := server
@@ -64,9 +63,7 @@ func (b *Batcher) laneOf(server, key string) *lane {
 }
 
 func (b *Batcher) newBatch(l *lane) *Batch {
-	batch := &Batch{batcher: b, lane: l}
-	batch.ctx, batch.cancel = context.WithCancel(context.Background())
-	return batch
+	return &Batch{batcher: b, lane: l, done: make(ending)}
 }
 
 // blocked returns why nothing can be sent on l, or nil.
@@ -107,7 +104,7 @@ func (b *Batcher) turnAway(l *lane) bool {
 	batch.Fail(err)
 	batch.reported.Store(true)
 	batch.finished.Store(true)
-	batch.cancel()
+	close(batch.done)
 	if len(batch.late) > 0 {
 		go batch.callLate()
 	}
@@ -152,8 +149,11 @@ func (b *Batcher) dropIfIdle(l *lane) {
 }
 
 func (b *Batcher) begin(batch *Batch) {
-	batch.sentAt = time.Now()
-	batch.lane.lastSend = batch.sentAt
+	batch.begun = true
+	if b.driver.Calls > 1 {
+		batch.sentAt = time.Now()
+		batch.lane.lastSend = batch.sentAt
+	}
 	b.watch(batch)
 }
 
@@ -161,7 +161,10 @@ func (b *Batcher) begin(batch *Batch) {
 func (b *Batcher) finish(batch *Batch) {
 	entries := batch.Entries()
 	fault := batch.fault()
-	took := time.Since(batch.sentAt)
+	var took time.Duration
+	if b.driver.Calls > 1 {
+		took = time.Since(batch.sentAt)
+	}
 	l := batch.lane
 
 	b.mu.Lock()
@@ -177,7 +180,9 @@ func (b *Batcher) finish(batch *Batch) {
 	batch.finished.Store(true)
 	b.mu.Unlock()
 
-	batch.cancel()
+	if !batch.expired {
+		close(batch.done)
+	}
 	batch.callLate()
 }
 

@@ -68,10 +68,10 @@ func (t *Ticket) wait(ctx context.Context, a *Answer) {
 		return
 	}
 	if done := ctx.Done(); done == nil {
-		<-t.batch.ctx.Done()
+		<-t.batch.done
 	} else {
 		select {
-		case <-t.batch.ctx.Done():
+		case <-t.batch.done:
 		case <-done:
 		}
 	}

@@ -68,5 +68,5 @@ func (b *Batcher) expire(batch *Batch) {
 	if batch.suspicion != nil {
 		b.breaker.Confirm(batch.suspicion, ErrTimeout)
 	}
-	batch.cancel()
+	close(batch.done)
 }

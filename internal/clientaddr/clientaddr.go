@@ -15,6 +15,9 @@ import (
 func Peer(ctx *fasthttp.RequestCtx) netip.Addr {
 	switch remote := ctx.RemoteAddr().(type) {
 	case *net.TCPAddr:
+		if len(remote.IP) == net.IPv4len {
+			return netip.AddrFrom4([4]byte(remote.IP))
+		}
 		addr, _ := netip.AddrFromSlice(remote.IP)
 		return addr.Unmap()
 	case *net.UnixAddr:
@@ -103,12 +106,15 @@ func eachLine(h *fasthttp.RequestHeader, name string, visit func(value string)) 
 		}
 		return
 	}
-	for raw != "" {
-		end := lineEnd(raw)
-		if n := len(name); end > n && raw[n] == ':' && strings.EqualFold(raw[:n], name) {
-			visit(raw[n+1 : end])
+	for n := len(name); len(raw) > n; {
+		if raw[n] == ':' && (raw[:n] == name || strings.EqualFold(raw[:n], name)) {
+			visit(raw[n+1 : lineEnd(raw)])
 		}
-		raw = raw[end:]
+		end := strings.IndexByte(raw, '\n')
+		if end < 0 {
+			return
+		}
+		raw = raw[end+1:]
 	}
 }
 

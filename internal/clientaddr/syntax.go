@@ -67,15 +67,19 @@ func lastSeparator(line string) int {
 // parseAddress reads an address with or without a port, brackets or a zone.
 func parseAddress(s string) netip.Addr {
 	s = strings.TrimSpace(s)
-	if inner, bracketed := strings.CutPrefix(s, "["); bracketed {
-		end := strings.IndexByte(inner, ']')
-		s = inner[:max(end, 0)]
-	} else if colon := strings.IndexByte(s, ':'); colon >= 0 && colon == strings.LastIndexByte(s, ':') {
-		s = s[:colon]
-	}
-	if zone := strings.IndexByte(s, '%'); zone >= 0 {
-		s = s[:zone]
+	if colon := strings.IndexByte(s, ':'); colon >= 0 {
+		s = bareAddress(s, colon)
 	}
 	addr, _ := netip.ParseAddr(s)
 	return addr.Unmap()
+}
+
+func bareAddress(s string, firstColon int) string {
+	if inner, bracketed := strings.CutPrefix(s, "["); bracketed {
+		s = inner[:max(strings.IndexByte(inner, ']'), 0)]
+	} else if firstColon == strings.LastIndexByte(s, ':') {
+		s = s[:firstColon]
+	}
+	s, _, _ = strings.Cut(s, "%")
+	return s
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/limiter/limiter/core"
 	"github.com/limiter/limiter/internal/batch"
 	"github.com/limiter/limiter/internal/breaker"
+	"github.com/limiter/limiter/internal/getset"
 	"github.com/limiter/limiter/internal/ledger"
 	"github.com/limiter/limiter/internal/limits"
 	"github.com/limiter/limiter/storage"
@@ -15,12 +16,21 @@ import (
 
 // apply carries out one part of d.
 func (c *Counter) apply(ctx context.Context, d *Decision, p *Part) {
+	if c.store != nil {
+		c.ask(ctx, d, p)
+		return
+	}
+	_ = c.table.Count(p.Slot, &p.Op, &p.Result) // a private table cannot fail
+	p.answered(FromStore)
+}
+
+func (c *Counter) ask(ctx context.Context, d *Decision, p *Part) {
 	switch {
-	case c.store == nil:
-		_ = c.table.Count(p.Slot, &p.Op, &p.Result) // a private table cannot fail
-		p.answered(FromStore)
 	case d.Err != nil: // a request waits for a failing store only once
 		c.withoutStore(ctx, d, p)
+	case c.memory != nil && getset.InMemory(c.memory, p.Key, p.Hash.Bits(), &p.Op, &p.Result) == nil:
+		p.Settled() // that driver cannot be lost, so the ledger need not follow its counts
+		p.answered(FromStore)
 	default:
 		start := c.startClock()
 		answer := c.ledger.Ask(ctx, &p.Hit)

@@ -24,6 +24,10 @@ type backend struct {
 
 	// salt goes into the hash, where that need not be the same in the next run.
 	salt string
+	// byHash says that the store takes a key's hash, and needs no string.
+	byHash bool
+	// memory is the store, if it is gofiber's memory driver.
+	memory getset.Store
 	// inProcess says that no other process counts here, and that it cannot be lost.
 	inProcess bool
 	// cachesRefusals says that a refused flood is worth keeping from the store.
@@ -54,7 +58,7 @@ func (c *Counter) openBackend() backend {
 		if c.Prefork {
 			c.countsAlone("the memory driver is private to each; leave Config.Storage out, or set it to Redis")
 		}
-		return backend{label: name, store: inMemory(c.Storage, c.KeyPrefix), inProcess: true}
+		return backend{label: name, store: inMemory(c.Storage, c.KeyPrefix), memory: c.Storage, inProcess: true}
 	}
 	r := c.connect(c.Storage, getset.Driver(c.Storage))
 	c.connection.notAtomic.Warn(c.Log, "%q counts in a %T with Get and Set, so several instances can pass the limit together. %s",
@@ -68,7 +72,7 @@ func (c *Counter) openTable() backend {
 			announce([]*Counter{c}, cause)
 		})
 		if err == nil {
-			return backend{label: "prefork", store: inSharedTable(shared), salt: fmt.Sprint(shared.Seed())}
+			return backend{label: "prefork", store: inSharedTable(shared), byHash: true, salt: fmt.Sprint(shared.Seed())}
 		}
 		c.countsAlone(fmt.Sprintf("memory cannot be shared here (%q); set Config.Storage to Redis", err))
 	}
@@ -97,8 +101,9 @@ func driverName(store getset.Store, otherwise string) string {
 type direct func(*ledger.Call) (storage.Result, error)
 
 func inMemory(store getset.Store, prefix string) direct {
-	return func(call *ledger.Call) (storage.Result, error) {
-		return getset.InMemory(store, call.Hash.Stored(prefix), &call.Op)
+	return func(call *ledger.Call) (res storage.Result, err error) {
+		err = getset.InMemory(store, call.Stored(prefix), call.Hash.Bits(), &call.Op, &res)
+		return res, err
 	}
 }
 

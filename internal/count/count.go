@@ -27,34 +27,34 @@ func (c *Counter) Try(ctx context.Context, d *Decision, locksOut bool) {
 		c.applyAll(ctx, d, d.inOrder())
 	}
 	c.conclude(d)
-	if d.Outcome == core.Admitted && d.Kind == storage.Take {
+	switch {
+	case d.took() && d.wantsSlots:
 		c.holdSlots(d)
-		return
-	}
-	if locksOut && !known && d.Kind == storage.Take {
-		c.lockOut(ctx, d)
-	}
-	if !known {
+	case d.took() || known:
+	default:
+		if locksOut && d.Kind == storage.Take {
+			c.lockOut(ctx, d)
+		}
 		c.refusals.note(d, generation)
 	}
 }
 
 // conclude is the one place that gives a Decision its outcome.
 func (c *Counter) conclude(d *Decision) {
-	d.spreadBlock()
-	d.findLead()
-	otherwise := core.Refused
-	fits := d.Lead.Fits
-	if d.Err != nil && (fits || !d.Lead.HasFigures()) {
-		fits, otherwise = d.allFit(), core.Unavailable
+	fits := d.allFit()
+	if !fits {
+		d.spreadBlock()
 	}
+	d.findLead()
 	switch {
 	case fits:
 		d.Outcome = core.Admitted
 	case c.DryRun:
 		d.Outcome = core.WouldRefuse
+	case d.Lead.HasFigures() && !d.Lead.Fits:
+		d.Outcome = core.Refused
 	default:
-		d.Outcome = otherwise
+		d.Outcome = core.Unavailable
 	}
 }
 

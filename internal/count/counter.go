@@ -52,6 +52,7 @@ type Counter struct {
 	ledger     *ledger.Ledger // nil without a store
 	connection *connection    // nil unless the store is remote
 	refusals   *refusalCache
+	names      *nameCache
 	leases     leases
 	// mayBlock says that a key could be blocked. In a private table we know.
 	mayBlock atomic.Bool
@@ -69,6 +70,9 @@ func Open(options Options) *Counter {
 	c.mayBlock.Store(c.Guard != nil && (c.store != nil || c.Lockout != nil))
 	if c.store != nil {
 		c.ledger = ledger.New(c.store, c.table, c.MaxKeys)
+	}
+	if c.store != nil && !c.byHash {
+		c.names = new(nameCache)
 	}
 	if c.cachesRefusals {
 		c.refusals = new(refusalCache)
@@ -105,20 +109,21 @@ func (c *Counter) Prepare(d *Decision, kind storage.Kind, key []byte, rules []li
 	}
 	c.begin(d, kind, len(rules), n)
 	for i := range d.parts {
-		p := &d.parts[i]
-		p.Rule = c.Guard
+		p, rule := &d.parts[i], c.Guard
 		if i < len(rules) {
-			p.Rule = &rules[i]
+			rule = &rules[i]
 		}
-		p.Slot = c.hasher.Private(key, &p.Rule.Counter)
+		p.Rule, p.Slot = rule, c.hasher.Private(key, &rule.Counter)
 		if c.store == nil {
 			p.Hash = keyhash.Short(p.Slot)
 		} else {
-			p.Hash = c.hasher.Shared(key, &p.Rule.Counter, &d.scratch)
+			c.name(d, p, key)
 		}
-		c.setOp(p, kind, int64(cost), d.Now)
+		p.setOp(kind, int64(cost), d.Now)
+		if rule.Op.InFlight || rule.Limit.Period != 0 || i == len(rules) {
+			c.finishOp(d, p, i == len(rules))
+		}
 	}
-	d.quietGuard()
 }
 
 // Again prepares d for another operation on the key and limits of earlier.
@@ -126,10 +131,10 @@ func (c *Counter) Again(d, earlier *Decision, kind storage.Kind, cost int) {
 	c.begin(d, kind, len(earlier.Parts), len(earlier.parts))
 	for i := range d.parts {
 		p, same := &d.parts[i], &earlier.parts[i]
-		p.Rule, p.Slot, p.Hash = same.Rule, same.Slot, same.Hash
-		c.setOp(p, kind, int64(cost), d.Now)
+		p.Rule, p.Slot, p.Call = same.Rule, same.Slot, same.Call
+		p.setOp(kind, int64(cost), d.Now)
+		c.finishOp(d, p, i == len(d.Parts))
 	}
-	d.quietGuard()
 }
 
 func (c *Counter) hasGuard(rules []limits.Rule) bool {
@@ -142,40 +147,39 @@ func (c *Counter) hasGuard(rules []limits.Rule) bool {
 }
 
 func (c *Counter) begin(d *Decision, kind storage.Kind, limits, parts int) {
-	if cap(d.parts) < parts {
-		d.parts = slices.Grow(d.parts[:0], parts)
+	if len(d.parts) != parts || len(d.Parts) != limits {
+		d.parts = slices.Grow(d.parts[:0], parts)[:parts]
+		d.Parts = d.parts[:limits]
 	}
-	d.parts = d.parts[:parts]
-	d.Parts = d.parts[:limits]
 	d.Counter, d.Kind, d.Now = c, kind, c.Now()
-	d.Err, d.Took = nil, 0
-	d.Blocked, d.refunded, d.slotted = false, false, false
+	d.progress = progress{}
 	d.cost.reopen()
-	d.slots.reopen()
 }
 
-func (c *Counter) setOp(p *Part, kind storage.Kind, cost, now int64) {
+func (p *Part) setOp(kind storage.Kind, cost, now int64) {
 	p.Op = p.Rule.Op
 	p.Op.Kind, p.Op.Cost, p.Op.Now = kind, cost, now
+}
+
+// finishOp adds what a slot, a calendar or the guard needs.
+func (c *Counter) finishOp(d *Decision, p *Part, isGuard bool) {
 	if p.Op.InFlight {
 		p.Op.Cost = 1
+		d.wantsSlots = true
 	}
-	if p.Rule.Limit.Period != 0 {
-		c.setPeriod(p)
+	c.setPeriod(p)
+	if isGuard && d.Kind != storage.Reset { // it only looks for a block
+		p.Op.Kind, p.Op.Cost = storage.Peek, 0
 	}
 }
 
 func (c *Counter) setPeriod(p *Part) {
+	if p.Rule.Limit.Period == 0 {
+		return
+	}
 	wall := p.Op.Now
 	if c.inProcess {
 		wall = time.Now().UnixMilli()
 	}
 	p.Rule.SetPeriod(&p.Op, wall)
-}
-
-// quietGuard makes the guard only look for a block, unless the key is being reset.
-func (d *Decision) quietGuard() {
-	if guard := d.guard(); guard != nil && d.Kind != storage.Reset {
-		guard.Op.Kind, guard.Op.Cost = storage.Peek, 0
-	}
 }

@@ -74,17 +74,13 @@ type Decision struct {
 	Kind    storage.Kind
 	Now     int64
 	Outcome core.Outcome
-	Blocked bool
-	Err     error         // why the store did not answer
-	Took    time.Duration // in the store, if anyone observes
+	progress
 
 	parts   []Part // Parts, and after them the guard if that is not one of them
 	order   []*Part
 	scratch []byte
 
 	cost, slots claim
-	refunded    bool
-	slotted     bool // it took slots
 	lease       *lease
 
 	// A Decision that is lent goes back to the pool when both of its users are done.
@@ -92,6 +88,15 @@ type Decision struct {
 	loan   uint64
 	ticket atomic.Uint64
 	users  atomic.Int32
+}
+
+// progress is what starts afresh each time that a Decision is used.
+type progress struct {
+	Err     error         // why the store did not answer
+	Took    time.Duration // in the store, if anyone observes
+	Blocked bool
+
+	wantsSlots, slotted, refunded bool
 }
 
 var decisions = sync.Pool{New: func() any { return new(Decision) }}

@@ -36,16 +36,16 @@ func (r *refusalCache) slot(d *Decision) *atomic.Pointer[refusal] {
 
 // recall refuses d if recent counts do. It returns the generation to give to note.
 func (r *refusalCache) recall(d *Decision) (generation uint64, refused bool) {
-	if r == nil || d.Kind != storage.Take {
-		return 0, false
+	if r != nil {
+		generation, refused = r.replay(d)
 	}
-	return r.replay(d)
+	return generation, refused
 }
 
 func (r *refusalCache) replay(d *Decision) (generation uint64, refused bool) {
 	generation = r.generation.Load()
 	seen := r.slot(d).Load()
-	if seen == nil || len(seen.counts) != len(d.parts) || seen.generation != generation || uint64(d.Now-seen.at) >= refusalLife {
+	if seen == nil || d.Kind != storage.Take || len(seen.counts) != len(d.parts) || seen.generation != generation || uint64(d.Now-seen.at) >= refusalLife {
 		return generation, false
 	}
 	for i := range d.parts {

@@ -86,13 +86,13 @@ type remote struct {
 }
 
 func (r *remote) Apply(ctx context.Context, call *ledger.Call) batch.Answer {
-	return r.batcher.Apply(ctx, call.Hash.Stored(r.prefix), &call.Op, r.timeout)
+	return r.batcher.Apply(ctx, call.Stored(r.prefix), &call.Op, r.timeout)
 }
 
 func (r *remote) ApplyAll(ctx context.Context, calls []ledger.Call) []batch.Answer {
 	requests := make([]batch.Request, len(calls))
 	for i, call := range calls {
-		requests[i] = batch.Request{Key: call.Hash.Stored(r.prefix), Op: call.Op}
+		requests[i] = batch.Request{Key: call.Stored(r.prefix), Op: call.Op}
 	}
 	return r.batcher.ApplyAll(ctx, requests, r.timeout)
 }

@@ -54,7 +54,8 @@ func (p *Part) refund(cost, now int64) *Part {
 func (c *Counter) surcharge(p *Part, cost, now int64) *Part {
 	charge := p.following()
 	charge.Hit = ledger.Hit{Call: p.Call, Slot: p.Slot}
-	c.setOp(charge, storage.Charge, cost, now)
+	charge.setOp(storage.Charge, cost, now)
+	c.setPeriod(charge)
 	charge.Op.Charged = cmp.Or(charge.Op.Ends, now+charge.Op.Window)
 	if charge.Op.Burst > 0 {
 		charge.Op.Charged = now + storage.MaxBucket // none of it has been refilled
@@ -99,9 +100,13 @@ func (d *Decision) Refunded() bool { return d.refunded }
 // on other goroutines, so they do not write the figures themselves.
 func (d *Decision) Refresh() {
 	if d.cost.Load() == changed {
-		d.cost.Store(done)
-		d.showFiguresOf(func(i int) *Part { return d.Parts[i].later })
+		d.showLater()
 	}
+}
+
+func (d *Decision) showLater() {
+	d.cost.Store(done)
+	d.showFiguresOf(func(i int) *Part { return d.Parts[i].later })
 }
 
 // Cleared gives d the figures of a reset of its key. Nothing is left to refund.

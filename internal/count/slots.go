@@ -39,12 +39,10 @@ func (c *Counter) holdSlots(d *Decision) {
 	for i := range d.Parts {
 		if op := &d.Parts[i].Op; op.InFlight {
 			every = min(every, max(op.Window/renewalsPerWindow, 1))
-			d.slotted = true
 		}
 	}
-	if !d.slotted {
-		return
-	}
+	d.slotted = true
+	d.slots.reopen()
 	if d.lease == nil {
 		d.lease = &lease{decision: weak.Make(d)}
 	}

@@ -35,6 +35,7 @@ type Limiter[C any] struct {
 	call    Callbacks[C]
 
 	scope          *scope.Scope // nil for every request
+	selective      bool         // it skips some requests, or all
 	plan           *limits.Plan
 	waiters        queue.Queue
 	limitBeforeKey bool
@@ -68,7 +69,7 @@ func New[C any](fiber *web.Fiber[C], o *Options, call Callbacks[C], handler func
 	}
 	l := &Limiter[C]{
 		fiber: fiber, handler: reflect.ValueOf(handler), call: call,
-		scope: inScope, plan: plan, limitBeforeKey: o.LimitBeforeKey,
+		scope: inScope, selective: plan.Off || inScope != nil || call.Next != nil, plan: plan, limitBeforeKey: o.LimitBeforeKey,
 		skipFailed: o.SkipFailedRequests, skipSuccessful: o.SkipSuccessfulRequests,
 		message: cmp.Or(o.Message, "Too Many Requests"), returnError: o.ReturnError,
 	}
@@ -115,19 +116,23 @@ func (l *Limiter[C]) Enter(c C, app any, ctx *fasthttp.RequestCtx) Visit {
 	if m == nil {
 		m = l.newMount(c, app)
 	}
-	return Visit{request.Enter(ctx, m.App), m}
+	r := request.Open(ctx, m.App)
+	r.Enter()
+	return Visit{r, m}
 }
 
 // Leave ends a Visit, given the handler's error.
 func (l *Limiter[C]) Leave(c C, v Visit, err error) {
 	switch {
-	case l.fiber.Abandoned(c): // the handler can still reach the Record, so it is left alone
+	case l.abandoned(c): // the handler can still reach the Record, so it is left alone
 	case err != nil:
 		v.record.Leave(l.fiber.StatusOf(err))
 	default:
 		v.record.Leave(0)
 	}
 }
+
+func (l *Limiter[C]) abandoned(c C) bool { return l.fiber.Abandoned != nil && l.fiber.Abandoned(c) }
 
 // Step is what the front end does with a request.
 type Step uint8
@@ -143,7 +148,7 @@ const (
 
 // Decide counts the request, if it is one to count.
 func (l *Limiter[C]) Decide(c C, v Visit) (Step, *count.Decision) {
-	if l.skips(c, v.record) {
+	if l.selective && l.skips(c, v.record) {
 		return Pass, nil
 	}
 	preflight := v.mount.beforeCORS != nil && l.isPreflight(c, v)

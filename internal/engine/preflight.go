@@ -19,7 +19,7 @@ func (l *Limiter[C]) isPreflight(c C, v Visit) bool {
 // cannot reach a handler over the limit.
 func (l *Limiter[C]) passPreflight(c C, v Visit) error {
 	err := l.fiber.Next(c)
-	if !l.fiber.Abandoned(c) && !answeredByCORS(v.record.Ctx) {
+	if !l.abandoned(c) && !answeredByCORS(v.record.Ctx) {
 		v.mount.corsSkips.Store(true)
 		l.decide(c, v.record, v.mount)
 	}

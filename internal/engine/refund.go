@@ -21,7 +21,7 @@ func (l *Limiter[C]) Follow(c C, v Visit, d *count.Decision) error {
 		if refund {
 			d.Refund()
 		}
-		if l.fiber.Abandoned(c) { // the response has gone, and the Record will never be closed
+		if l.abandoned(c) { // the response has gone, and the Record will never be closed
 			d.ReleaseSlots(context.Background())
 		} else if refund {
 			v.record.Shown = false
@@ -29,7 +29,7 @@ func (l *Limiter[C]) Follow(c C, v Visit, d *count.Decision) error {
 	}()
 	err := l.fiber.Next(c)
 	switch {
-	case preflight && !l.fiber.Abandoned(c) && answeredByCORS(ctx):
+	case preflight && !l.abandoned(c) && answeredByCORS(ctx):
 		refund = true
 	case (l.skipFailed || l.skipSuccessful) && !l.failed(c, ctx, err):
 		refund = l.skipSuccessful
@@ -39,7 +39,7 @@ func (l *Limiter[C]) Follow(c C, v Visit, d *count.Decision) error {
 
 func (l *Limiter[C]) failed(c C, ctx *fasthttp.RequestCtx, err error) bool {
 	switch {
-	case l.fiber.Abandoned(c): // the handler still has c, so Config.Failed cannot
+	case l.abandoned(c): // the handler still has c, so Config.Failed cannot
 		timeout := ctx.LastTimeoutErrorResponse()
 		return timeout == nil || timeout.StatusCode() >= fasthttp.StatusBadRequest
 	case l.call.Failed != nil:

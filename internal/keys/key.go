@@ -134,17 +134,17 @@ func v6Bits(given []int) int {
 }
 
 func appendAddress(buf []byte, addr netip.Addr, v6Bits int) ([]byte, bool) {
-	if addr.Is6() {
-		network := clientaddr.Network(addr, v6Bits)
-		addr = network.Addr()
-		if addr.Is6() {
-			b := addr.As16()
-			return append(append(buf, kindAddress, byte(network.Bits())), b[:(network.Bits()+7)/8]...), true
-		}
+	if addr.Is4() {
+		b := addr.As4()
+		return append(buf, kindAddress, 0, b[0], b[1], b[2], b[3]), true
 	}
 	if !addr.IsValid() {
 		return buf, false
 	}
-	b := addr.As4()
-	return append(buf, kindAddress, 0, b[0], b[1], b[2], b[3]), true
+	network := clientaddr.Network(addr, v6Bits)
+	if network.Addr().Is4() {
+		return appendAddress(buf, network.Addr(), v6Bits)
+	}
+	b := network.Addr().As16()
+	return append(append(buf, kindAddress, byte(network.Bits())), b[:(network.Bits()+7)/8]...), true
 }

@@ -36,7 +36,16 @@ type Store interface {
 // Call is an operation on a key.
 type Call struct {
 	Hash keyhash.Hash
+	Key  string // the stored key, if it is at hand
 	Op   storage.Op
+}
+
+// Stored returns the key in the store.
+func (c *Call) Stored(prefix string) string {
+	if c.Key != "" {
+		return c.Key
+	}
+	return c.Hash.Stored(prefix)
 }
 
 // Hit is a Call and what came of it.
@@ -166,6 +175,9 @@ func left(state storage.State, op storage.Op) int64 {
 
 // Owed reports whether h took effect without the store, so that its refund belongs here too.
 func (h *Hit) Owed() bool { return h.debt != nil }
+
+// Settled says that the store has h, although the ledger was not asked.
+func (h *Hit) Settled() { h.debt = nil }
 
 // Judge applies h to the view, and owes the store the change. With regardless, a
 // Take is charged even past the limit.

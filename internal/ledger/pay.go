@@ -179,7 +179,7 @@ func (l *Ledger) investigate(ctx context.Context, debts []*debt) (failure batch.
 	}
 	calls := make([]Call, len(debts))
 	for i, d := range debts {
-		calls[i] = Call{d.hash, d.limit.Value()}
+		calls[i] = Call{Hash: d.hash, Op: d.limit.Value()}
 		calls[i].Op.Kind, calls[i].Op.Now = storage.Peek, time.Now().UnixMilli()
 	}
 	for i, answer := range l.store.ApplyAll(ctx, calls) {
@@ -215,13 +215,13 @@ func (l *Ledger) transfer(ctx context.Context, debts []*debt) (failure batch.Ans
 	l.each(debts, func(s *stripe, d *debt) {
 		if d.block != nil {
 			parts = append(parts, part{debt: d})
-			calls = append(calls, Call{d.hash, d.payment(0, now)})
+			calls = append(calls, Call{Hash: d.hash, Op: d.payment(0, now)})
 		}
 		for n := 0; n < mostParts && d.certain() != 0 && !d.expired(now); n++ {
 			op := d.payment(min(d.certain(), mostCost), now)
 			l.expect(s, d, &op)
 			parts = append(parts, part{d, s.answers.Load()})
-			calls = append(calls, Call{d.hash, op})
+			calls = append(calls, Call{Hash: d.hash, Op: op})
 		}
 	})
 	for i, answer := range l.store.ApplyAll(ctx, calls) {

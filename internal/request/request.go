@@ -2,7 +2,6 @@
 package request
 
 import (
-	"cmp"
 	"context"
 	"net/netip"
 	"slices"
@@ -72,35 +71,35 @@ func Open(ctx *fasthttp.RequestCtx, app *web.App) *Record {
 	return r
 }
 
-// Enter is Open for a limiter that the request passes through. It must Leave.
-func Enter(ctx *fasthttp.RequestCtx, app *web.App) *Record {
-	r := Open(ctx, app)
-	if r.depth == 0 && len(r.Decisions) > 0 && !r.rerouted() {
-		r.forget()
+// Enter notes that the request passes through a limiter, which must Leave.
+func (r *Record) Enter() {
+	if r.depth == 0 && len(r.Decisions) > 0 {
+		r.comeBack()
 	}
 	r.depth++
-	return r
 }
 
-// rerouted tells a request that has come round again from a new one. A server
-// resets user values between requests, but code that calls app.Handler may not.
-func (r *Record) rerouted() bool {
-	if r.Ctx.ConnRequestNum() == 0 && (!r.failed || web.Calling()&web.Restart == 0) {
-		return false
-	}
+// comeBack tells a request that has been re-routed from a new one. A server resets
+// user values between requests, but code that calls app.Handler may not.
+func (r *Record) comeBack() {
 	r.Shown = false
-	return true
+	if r.Ctx.ConnRequestNum() == 0 && (!r.failed || web.Calling()&web.Restart == 0) {
+		r.forget()
+	}
 }
 
-// Leave follows Enter. errorStatus is the status that the handler's error will get, or 0.
-func (r *Record) Leave(errorStatus int) {
+// Leave follows Enter. status is the one that the handler's error will get, or 0.
+func (r *Record) Leave(status int) {
 	r.depth--
 	if r.depth > 0 {
 		return
 	}
 	h := &r.Ctx.Response.Header
-	status := cmp.Or(errorStatus, h.StatusCode())
-	r.failed = errorStatus != 0 || status == fasthttp.StatusNotFound
+	r.failed = status != 0
+	if status == 0 {
+		status = h.StatusCode()
+		r.failed = status == fasthttp.StatusNotFound
+	}
 	if len(r.Decisions) == 0 {
 		r.clientKnown = false // Enter cannot tell if the next request is another
 		return
@@ -111,11 +110,15 @@ func (r *Record) Leave(errorStatus int) {
 		}
 		d.Refresh()
 	}
-	refused := r.Decisions[len(r.Decisions)-1].Stopped()
-	// A 429 with figures of its own is an upstream's, or a handler's, and they stay.
-	if !r.Shown && (status != fasthttp.StatusTooManyRequests || refused || !answer.HasFigures(h)) {
+	if !r.Shown && (status != fasthttp.StatusTooManyRequests || !r.refusedByAnother()) {
 		r.Writer.Headers(h, r.Decisions)
 	}
+}
+
+// refusedByAnother reports whether a 429 is an upstream's or a handler's, with
+// figures of its own. Those stay.
+func (r *Record) refusedByAnother() bool {
+	return !r.Decisions[len(r.Decisions)-1].Stopped() && answer.HasFigures(&r.Ctx.Response.Header)
 }
 
 // asGoodAsWritten reports whether slots can be freed before the response goes out.
@@ -145,7 +148,9 @@ func (r *Record) Close() error {
 func (r *Record) forget() {
 	for i := range r.Decisions {
 		d := &r.Decisions[i]
-		d.ReleaseSlots(context.Background())
+		if d.HoldsSlots() {
+			d.ReleaseSlots(context.Background())
+		}
 		if d.Lent() {
 			d.Free()
 			d.Decision = nil
@@ -170,15 +175,16 @@ func (r *Record) Client() web.Client {
 
 // Spare returns the Decision that the next Add will keep.
 func (r *Record) Spare() *count.Decision {
-	n := len(r.Decisions)
-	if n == cap(r.Decisions) {
-		r.Decisions = slices.Grow(r.Decisions, 1)
+	if spare := r.Decisions[len(r.Decisions):cap(r.Decisions)]; len(spare) > 0 && spare[0].Decision != nil {
+		return spare[0].Decision
 	}
-	spare := &r.Decisions[:n+1][n]
-	if spare.Decision == nil {
-		spare.Decision = count.NewDecision()
-	}
-	return spare.Decision
+	return r.newSpare()
+}
+
+func (r *Record) newSpare() *count.Decision {
+	d := count.NewDecision()
+	r.Decisions = append(r.Decisions, answer.Decision{Decision: d})[:len(r.Decisions)]
+	return d
 }
 
 // Add keeps the spare Decision, for the limiter that has style.

@@ -71,14 +71,24 @@ func (t *Table) Count(hash uint64, op *storage.Op, res *storage.Result) error {
 		t.sweep(op.Now)
 	}
 	i := t.shardOf(hash)
-	if err := t.lock(i, true); err != nil {
+	sh := &t.shards[i]
+	if t.shared == nil {
+		sh.Lock()
+	} else if err := t.lockShared(i, true); err != nil {
 		return err
 	}
-	sh := &t.shards[i].shard
 	at, old := sh.load(hash)
-	next := old.Next(op, res)
-	t.store(i, at, hash, next, op, Precious(op, res))
-	t.unlock(i)
+	next, keep := old.Next(op, res), Precious(op, res)
+	if at >= 0 && next.End == old.End && !keep && !op.InFlight && !op.KeepsEnd { // most calls
+		sh.slots[at].count, sh.slots[at].previous = next.Count, next.Previous
+	} else {
+		t.store(i, at, hash, next, op, keep)
+	}
+	if t.shared == nil {
+		sh.Unlock()
+	} else {
+		t.unlockShared(i)
+	}
 	return nil
 }
 

@@ -39,6 +39,7 @@ type Fiber[C any] struct {
 	NewError func(status int, message string) error
 	StatusOf func(error) int
 	// Abandoned reports whether a timeout has answered while the handler still runs.
+	// It is nil where that cannot happen.
 	Abandoned func(C) bool
 }
 
