@@ -64,21 +64,31 @@ func routesOf(c *fiber.Ctx) web.Routes {
 	return stacks
 }
 
+// endpointOf finds the route that will answer, which v2 does not tell middleware.
 func endpointOf(c *fiber.Ctx, app *web.App) string {
-	return app.Router.Match(c.Method(), c.Path(), func() (fasthttp.RequestHandler, []string) {
-		twin := fiber.New(fiber.Config{CaseSensitive: app.CaseSensitive, StrictRouting: app.StrictRouting, RequestMethods: app.Methods})
-		answer := func(status int) fiber.Handler {
-			return func(c *fiber.Ctx) error {
-				c.Status(status)
-				return nil
-			}
+	router := app.Router(func() *web.Router { return newRouter(c.App(), app) })
+	return router.Match(c.Method(), c.Path())
+}
+
+func newRouter(fiberApp *fiber.App, app *web.App) *web.Router {
+	var all []web.Endpoint
+	for _, route := range fiberApp.GetRoutes(true) {
+		all = append(all, web.Endpoint{Method: route.Method, Template: route.Path})
+	}
+	config := fiber.Config{CaseSensitive: app.CaseSensitive, StrictRouting: app.StrictRouting, RequestMethods: app.Methods}
+	return web.NewRouter(all, func(endpoints []web.Endpoint) fasthttp.RequestHandler {
+		twin := fiber.New(config)
+		for i, e := range endpoints {
+			twin.Add(e.Method, e.Template, answerWith(web.FirstStatus+i))
 		}
-		var templates []string
-		for i, route := range c.App().GetRoutes(true) {
-			twin.Add(route.Method, route.Path, answer(web.FirstStatus+i))
-			templates = append(templates, route.Path)
-		}
-		twin.Use(answer(fiber.StatusNotFound))
-		return twin.Handler(), templates
+		twin.Use(answerWith(fiber.StatusNotFound))
+		return twin.Handler()
 	})
+}
+
+func answerWith(status int) fiber.Handler {
+	return func(c *fiber.Ctx) error {
+		c.Status(status)
+		return nil
+	}
 }

@@ -1,9 +1,12 @@
 package limiter_test
 
 import (
+	"cmp"
 	"context"
+	"math/rand/v2"
 	"net"
 	"net/http/httptest"
+	"strings"
 	"testing"
 	"testing/synctest"
 
@@ -95,4 +98,49 @@ func TestAlgorithmsMakeHandlers(t *testing.T) {
 func madeAtLineOne(cfg limiter.Config) fiber.Handler {
 //line identity_test.go:1
 	return limiter.New(cfg)
+}
+
+func TestByRouteAgreesWithFiberOnRandomRoutes(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	pathOf := func(segments ...string) (path string) {
+		for range 1 + random.IntN(3) {
+			path += "/" + segments[random.IntN(len(segments))]
+		}
+		return path
+	}
+	matched := 0
+	for round := range 200 {
+		var named, reached string
+		app := fiber.New(fiber.Config{CaseSensitive: round%2 == 0, StrictRouting: round%4 < 2})
+		app.Use(func(c *fiber.Ctx) error {
+			key, _ := limiter.ByRoute()(c, nil)
+			named = string(key)
+			return c.Next()
+		})
+		keys := map[string]string{} // by template
+		for range 12 {
+			app.Get(pathOf("api", "API", "ap", "v1", "", ":id", ":id?", "v:n", ":n<int>", `a\:b`, "*", "+"), func(c *fiber.Ctx) error {
+				reached = c.Route().Path
+				return nil
+			})
+		}
+		templates := map[string]string{} // by key
+		for range 100 {
+			var ctx fasthttp.RequestCtx
+			path := pathOf("api", "Api", "API", "ap", "apix", "v1", "v2", "7", "a:b", "")
+			ctx.Request.Header.SetHost("app")
+			ctx.Request.SetRequestURI(path)
+			reached = "no route"
+			app.Handler()(&ctx)
+			keys[reached] = cmp.Or(keys[reached], named)
+			templates[named] = cmp.Or(templates[named], reached)
+			if keys[reached] != named || templates[named] != reached || reached != "no route" && !strings.HasSuffix(named, reached) {
+				t.Fatalf("round %d: %s reached %s, and has the key %q", round, path, reached, named)
+			}
+		}
+		matched += len(keys)
+	}
+	if matched < 600 {
+		t.Fatalf("only %d routes were reached", matched)
+	}
 }

@@ -27,10 +27,15 @@ type App struct {
 	// PlainErrors says that the app has Fiber's default ErrorHandler.
 	PlainErrors bool
 
-	// Router finds the route that will answer, where Fiber does not tell.
-	Router Router
-
+	router     *Router
+	routerOnce sync.Once
 	unreadable report.Once
+}
+
+// Router returns the app's Router. Only the first call makes it.
+func (a *App) Router(newRouter func() *Router) *Router {
+	a.routerOnce.Do(func() { a.router = newRouter() })
+	return a.router
 }
 
 // Client is where a request comes from.

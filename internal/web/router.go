@@ -1,34 +1,105 @@
 package web
 
 import (
+	"strings"
 	"sync"
 
 	"github.com/valyala/fasthttp"
 )
 
-// Router asks a second app, with the same routes as the real one, which of them
-// matches a request. So the matching is Fiber's own.
-type Router struct {
-	once      sync.Once
-	handler   fasthttp.RequestHandler
-	templates []string
-}
+// Endpoint is a route that is not middleware.
+type Endpoint struct{ Method, Template string }
 
-// FirstStatus is the status with which the second app answers for templates[0].
+// FirstStatus is the status with which a twin answers for its first endpoint.
 const FirstStatus = 1000
 
-var scratch = sync.Pool{New: func() any { return new(fasthttp.RequestCtx) }}
+// Router finds the endpoint that a request will reach. It asks a twin of the app,
+// so the matching is Fiber's own. Fiber tries routes one by one, so there is a twin
+// for each fixed start of a template, with only the routes that could match there.
+type Router struct {
+	twins    map[string]func() twin // by fixed start; each is built when it is first needed
+	maxStart int
+}
 
-// Match returns the template that matches, or "". build is called once.
-func (r *Router) Match(method, path string, build func() (fasthttp.RequestHandler, []string)) string {
-	r.once.Do(func() { r.handler, r.templates = build() })
-	ctx := scratch.Get().(*fasthttp.RequestCtx)
-	defer scratch.Put(ctx)
-	ctx.Request.Header.SetMethod(method)
-	ctx.URI().SetPath(path)
-	r.handler(ctx)
-	if i := ctx.Response.StatusCode() - FirstStatus; i >= 0 {
-		return r.templates[i]
+type twin struct {
+	handler   fasthttp.RequestHandler
+	endpoints []Endpoint
+}
+
+// NewRouter returns a Router. build returns an app that answers a request for its
+// i'th endpoint with FirstStatus + i, and any other with a lower status.
+func NewRouter(all []Endpoint, build func([]Endpoint) fasthttp.RequestHandler) *Router {
+	r := &Router{twins: map[string]func() twin{}}
+	starts := make([]string, len(all))
+	for i, e := range all {
+		start := fixedStart(e.Template)
+		starts[i], r.maxStart = start, max(r.maxStart, len(start))
+		r.twins[start] = sync.OnceValue(func() twin {
+			var some []Endpoint
+			for k := range all {
+				if strings.HasPrefix(start, starts[k]) {
+					some = append(some, all[k])
+				}
+			}
+			return twin{build(some), some}
+		})
+	}
+	return r
+}
+
+// fixedStart returns the whole segments before a template's first parameter, in lower case.
+func fixedStart(template string) string {
+	if i := strings.IndexAny(template, `:*+\`); i >= 0 {
+		template = template[:max(strings.LastIndexByte(template[:i], '/'), 0)]
+	}
+	return string(appendLower(nil, strings.TrimRight(template, "/")))
+}
+
+// appendLower changes ASCII alone, as Fiber does.
+func appendLower(b []byte, s string) []byte {
+	for _, c := range []byte(s) {
+		if 'A' <= c && c <= 'Z' {
+			c += 'a' - 'A'
+		}
+		b = append(b, c)
+	}
+	return b
+}
+
+type question struct {
+	ctx  fasthttp.RequestCtx
+	path []byte
+}
+
+var questions = sync.Pool{New: func() any { return new(question) }}
+
+// Match returns the template that matches, or "".
+func (r *Router) Match(method, path string) string {
+	q := questions.Get().(*question)
+	defer questions.Put(q)
+	q.path = appendLower(q.path[:0], path[:min(len(path), r.maxStart+1)])
+	t := r.twinFor(q.path)
+	if t.handler == nil {
+		return ""
+	}
+	q.ctx.Request.Header.SetMethod(method)
+	q.ctx.URI().SetPath(path)
+	t.handler(&q.ctx)
+	if i := q.ctx.Response.StatusCode() - FirstStatus; i >= 0 {
+		return t.endpoints[i].Template
 	}
 	return ""
+}
+
+// twinFor returns the twin of the longest fixed start that path has.
+func (r *Router) twinFor(path []byte) twin {
+	for end := len(path); end >= 0; end-- {
+		if end > 0 && end < len(path) && path[end] != '/' {
+			continue
+		}
+		if get := r.twins[string(path[:end])]; get != nil {
+			return get()
+		}
+	}
+	return twin{}
 }
