@@ -37,7 +37,7 @@ func (s State) nextBlocked(op *Op, res *Result) State {
 	if begins || next != under {
 		blocked := res.State.frozen(&later)
 		if begins && lockout {
-			blocked.End, blocked.Count = until+op.Window, under.at(op).Count+1
+			blocked.End, blocked.Count = until+op.Window, min(under.at(op).Count+1, format.MaxCount)
 		}
 		s = blocked
 	}

@@ -14,6 +14,7 @@ func FuzzStoredValue(f *testing.F) {
 	f.Add(format.Encode(format.State{End: most, Count: most, Previous: blockMark - 1}), uint8(1), int64(most), int64(3))
 	f.Add(format.Encode(format.State{End: t0 + 9, Count: 2, Previous: blockMark + t0 + 5}), uint8(2), int64(5), int64(1))
 	f.Add(format.Encode(format.State{End: -1, Count: -1}), uint8(0), int64(1), int64(1))
+	f.Add(format.Encode(format.State{End: most, Count: most}), uint8(4*Block), int64(most), int64(1))
 	f.Add([]byte("\x83\xa8currHits\x01"), uint8(3), int64(1), int64(1))
 	f.Fuzz(func(t *testing.T, stored []byte, shape uint8, limit, cost int64) {
 		state, ours := format.Decode(stored)

@@ -60,7 +60,7 @@ for i = 1, #keys do
       does = PEEK
       if charged > now and charged > blocked and (cost == 0 or blocked <= now) then
         blocked, changed = charged, true
-        if cost > 0 then lockouts = (now < ends and count or 0) + 1 end
+        if cost > 0 then lockouts = math.min((now < ends and count or 0) + 1, MAX_COUNT) end
       end
     end
     if blocked > now then
