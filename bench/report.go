@@ -45,7 +45,8 @@ func (r result) line() string {
 	if peer != nil {
 		cells[3], cells[4] = peer.Name+", "+peer.String(), times(r.ratio(peer))
 		if r.target > 0 {
-			if cells[5] = times(r.target); r.ratio(peer) < r.target {
+			cells[5] = times(r.target)
+			if r.ratio(peer) < r.target {
 				cells[5] += ", missed"
 			}
 		}

@@ -2,11 +2,13 @@ package behaviour
 
 import (
 	"encoding/hex"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/gofiber/fiber/v2"
 
@@ -113,4 +115,34 @@ func TestRedisStoresTheSameFormat(t *testing.T) {
 
 	// What the script wrote, a plain driver reads.
 	limited(limiter.Config{Name: "api", Max: 2, Storage: &faulty{rows: map[string][]byte{goldenKey: value}}}).expect(t, "200 429", get())
+}
+
+// These keys were worked out from the manual's description of the format.
+func TestStoredFormatOfEachKind(t *testing.T) {
+	const start, day = 946_684_800_000, 86_400_000
+	value := func(end, count, previous int64) string {
+		return fmt.Sprintf("01%016x%016x%016x", start+end, count, previous)
+	}
+	for _, test := range []struct {
+		limit      limiter.Limit
+		key, value string
+	}{
+		{limiter.Limit{Max: 7, Window: time.Minute, Burst: 3}, "rl1_ad484bcc6da825d634a6005d54e44133", value(8572, 1, 4)},
+		{limiter.Limit{Max: 5, Period: limiter.Month}, "rl1_d02f512808a8b696b78a710b40dfd4a0", value(31*day, 1, 0)},
+		{limiter.Limit{Max: 5, InFlight: true}, "rl1_469ace7b41f2214d1c254d547a78fd2c", value(60_000, 1, 0)},
+		{limiter.Limit{Max: 5, Name: "hourly", Window: time.Hour}, "rl1_c5ab455d271091f1b70c1a2ec2da91d6", value(3_600_000, 1, 0)},
+		{limiter.Limit{Max: 5, Window: time.Second + 1}, "rl1_aa533f52b5e609bab2e13333051f2f4c", value(1001, 1, 0)},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			store := &faulty{}
+			l := mustLimiter(t, limiter.Config{Name: "api", Storage: store, LimitFunc: func(*fiber.Ctx) limiter.Limit { return test.limit }})
+			hold, err := l.Reserve(t.Context(), clientKey, 1, test.limit)
+			testserver.Must(t, err)
+			equal(t, hex.EncodeToString(store.rows[test.key]), test.value)
+			testserver.Must(t, hold.Settle(t.Context(), 1))
+
+			testserver.Must(t, l.Block(t.Context(), clientKey, time.Second))
+			equal(t, hex.EncodeToString(store.rows["rl1_0a4d5932718dce9681484f0232ee649d"]), value(1000, 0, 1<<52+start+1000))
+		})
+	}
 }

@@ -24,9 +24,9 @@ type limits = []limiter.Limit
 var clientKey = limiter.IPKey(netip.MustParseAddr(client))
 
 // standing returns what is left under each limit.
-func standing(t *testing.T, l *limiter.Limiter, key limiter.Key, given ...limiter.Limit) string {
+func standing(t *testing.T, l *limiter.Limiter, key limiter.Key) string {
 	t.Helper()
-	results, err := l.Inspect(t.Context(), key, given...)
+	results, err := l.Inspect(t.Context(), key)
 	testserver.Must(t, err)
 	var left []string
 	for _, r := range results {
@@ -275,4 +275,35 @@ func TestByRoute(t *testing.T) {
 	s.expect(t, "200 429 200 429", at("GET /files/a"), at("GET /files/b/c%3Fd"), at("GET /sub/1"), at("GET /sub/2"))
 	s.expect(t, "404 429 429", at("GET /missing"), at("POST /other"), at("DELETE /users/1"))
 	equal(t, standing(t, l, limiter.RouteKey(" get", "/users/:name"))+standing(t, l, limiter.RouteKey("PUT", "/users/:name")), "01")
+}
+
+// The manual recommends a bucket over a window for a service that is sized to its limit.
+func TestTheBusiestSecondOfEachKind(t *testing.T) {
+	busiest := func(cfg limiter.Config) (most int) {
+		synctest.Test(t, func(t *testing.T) {
+			s := limited(cfg)
+			s.send(get()) // opens a window, whose end the rest then crowd
+			time.Sleep(990 * time.Millisecond)
+			for range 100 {
+				most += race(20, get(), s)
+				time.Sleep(10 * time.Millisecond)
+			}
+		})
+		return most
+	}
+	equal(t, busiest(limiter.Config{Max: 10, Window: "1s"}), 19)
+	equal(t, busiest(limiter.Config{Max: 10, Window: "1s", LimiterMiddleware: limiter.SlidingWindow{}}), 19)
+	equal(t, busiest(limiter.Config{Limits: limits{{Max: 10, Window: time.Second, Burst: 1}}}), 10)
+}
+
+func TestRetryAfterSpeaksForTheLimiterThatRefused(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		app := fiber.New()
+		app.Use(limiter.New(limiter.Config{Max: 1, Window: "1s"}), limiter.New(limiter.Config{Max: 1, Window: "1h"}), ok)
+		s := serve(app)
+		s.expect(t, "200", get())
+		equal(t, retryAfter(s, get()), "1")
+		time.Sleep(time.Second)
+		equal(t, retryAfter(s, get()), "3599")
+	})
 }

@@ -47,8 +47,8 @@ func (l *Limiter[C]) checkRefusedPeer(r *request.Record) {
 	}
 }
 
-// patience is how many requests without a real key are taken for a mistake.
-const patience = 100
+// mostKeyless is how many requests without a real key are taken for a mistake.
+const mostKeyless = 100
 
 // firstRequests watches a limiter until it has shown that it works.
 type firstRequests struct {
@@ -73,15 +73,15 @@ func (l *Limiter[C]) watchKey(key []byte, hasKey bool) {
 	switch {
 	case l.sawKey.Load():
 		l.content.Store(seen >= 2)
-	case hasKey && seen >= int32(min(l.plan.First().Max, patience-1)+1): // others are being refused for it
+	case hasKey && seen >= int32(min(l.plan.First().Max, mostKeyless-1)+1): // others are being refused for it
 		if !l.content.Swap(true) {
 			l.fiber.Log.Warn(`%q has only ever been given the key "", so all its requests share one count. `+
 				"Check that KeyGenerator reads the request as your handler does: FormValue, for one, does not read JSON", l.style.Name)
 		}
-	case seen == patience:
+	case seen == mostKeyless:
 		l.content.Store(true)
 		l.fiber.Log.Warn("%q found no key in its first %d requests, and let them all pass. "+
-			"Mount it after the sign-in middleware, and check the cookie, header or local that Config.Key names", l.style.Name, patience)
+			"Mount it after the sign-in middleware, and check the cookie, header or local that Config.Key names", l.style.Name, mostKeyless)
 	}
 }
 

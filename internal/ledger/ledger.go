@@ -164,7 +164,7 @@ func (l *Ledger) remember(s *stripe, slot uint64, op *storage.Op, res *storage.R
 			state = known
 		}
 	}
-	l.view.Store(slot, op, state, table.Precious(op, res))
+	l.view.Store(slot, op, state, table.Protected(op, res))
 }
 
 func left(state storage.State, op storage.Op) int64 {

@@ -29,7 +29,7 @@ var (
 var (
 	errWindow = errors.New("write a number and a unit (ms, s, m, h or d), such as 30s or 1h30m")
 	errRange  = errors.New("give a window from a millisecond to 100 years, such as 30s or 15m")
-	errMonth  = errors.New("M could mean month or minute: write min for minutes, or month in a limit such as 1000/month")
+	errMonth  = errors.New("an M could mean month or minute: write min for minutes, or month in a limit such as 1000/month")
 	errLimit  = errors.New("write a positive number of requests and a window, such as 60/10s, or off")
 )
 

@@ -22,7 +22,7 @@ type pathSet struct {
 
 var parameter = regexp.MustCompile(`(^|[^\\]):[^/]`)
 
-// checkPattern says what is wrong with a pattern, and how to mend it.
+// checkPattern says what is wrong with a pattern, and how to fix it.
 func checkPattern(pattern string) error {
 	switch p := strings.TrimSpace(pattern); {
 	case p == "*":

@@ -31,8 +31,8 @@ func (*sqlite) fold(key string) string { return key }
 func (s *sqlite) begin(ctx context.Context, c conn, _ time.Duration) (err error) {
 	s.rest()
 	ctx = context.WithoutCancel(ctx) // nothing here waits
-	var patience int64
-	err = c.scan(ctx, "PRAGMA busy_timeout", nil, func() []any { return []any{&patience} })
+	var busyTimeout int64
+	err = c.scan(ctx, "PRAGMA busy_timeout", nil, func() []any { return []any{&busyTimeout} })
 	if err != nil {
 		return err
 	}
@@ -41,7 +41,7 @@ func (s *sqlite) begin(ctx context.Context, c conn, _ time.Duration) (err error)
 		return err
 	}
 	began := c.exec(ctx, "BEGIN IMMEDIATE")
-	err = c.exec(ctx, fmt.Sprint("PRAGMA busy_timeout = ", patience))
+	err = c.exec(ctx, fmt.Sprint("PRAGMA busy_timeout = ", busyTimeout))
 	if err != nil {
 		c.discard()
 		return err

@@ -9,9 +9,9 @@ import (
 
 // The low bits of a slot's tag.
 const (
-	inUse    = 1
-	precious = 2
-	flags    = inUse | precious
+	inUse     = 1
+	protected = 2
+	flags     = inUse | protected
 )
 
 const (
@@ -76,10 +76,10 @@ func (sh *shard) load(hash uint64) (int, storage.State) {
 func (sh *shard) save(i int, state storage.State, op *storage.Op, refused bool) {
 	s := &sh.slots[i]
 	if s.expires() <= op.Now || op.InFlight {
-		s.tag &^= precious
+		s.tag &^= protected
 	}
 	if refused {
-		s.tag |= precious
+		s.tag |= protected
 	}
 	s.ends = state.End<<retentionBits | int64(bits.Len64(uint64(op.Retention())))
 	s.count, s.previous = state.Count, state.Previous
@@ -146,7 +146,7 @@ func (sh *shard) evict(now int64) {
 			worst = sh.hand
 		}
 		seen++
-		if s.tag&precious == 0 {
+		if s.tag&protected == 0 {
 			unrefused++
 		}
 	}
@@ -154,8 +154,8 @@ func (sh *shard) evict(now int64) {
 }
 
 func (s *slot) worthLess(other *slot) bool {
-	if (s.tag^other.tag)&precious != 0 {
-		return s.tag&precious == 0
+	if (s.tag^other.tag)&protected != 0 {
+		return s.tag&protected == 0
 	}
 	if a, b := s.count+s.previous, other.count+other.previous; a != b {
 		return a < b

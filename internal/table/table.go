@@ -78,7 +78,7 @@ func (t *Table) Count(hash uint64, op *storage.Op, res *storage.Result) error {
 		return err
 	}
 	at, old := sh.load(hash)
-	next, keep := old.Next(op, res), Precious(op, res)
+	next, keep := old.Next(op, res), Protected(op, res)
 	if at >= 0 && next.End == old.End && !keep && !op.InFlight && !op.KeepsEnd { // most calls
 		sh.slots[at].count, sh.slots[at].previous = next.Count, next.Previous
 	} else {
@@ -120,9 +120,9 @@ func (t *Table) Store(hash uint64, op *storage.Op, state storage.State, refused 
 	t.store(t.shardOf(hash), at, hash, state, op, refused)
 }
 
-// Precious reports whether a key is to be kept longest when the table is full,
+// Protected reports whether a key is to be kept longest when the table is full,
 // because forgetting it would free a client that is refused or holds a slot.
-func Precious(op *storage.Op, res *storage.Result) bool {
+func Protected(op *storage.Op, res *storage.Result) bool {
 	if op.InFlight {
 		return res.Remaining < op.Max
 	}

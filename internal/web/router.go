@@ -5,6 +5,8 @@ import (
 	"sync"
 
 	"github.com/valyala/fasthttp"
+
+	"github.com/limiter/limiter/internal/text"
 )
 
 // Endpoint is a route that is not middleware.
@@ -52,18 +54,7 @@ func fixedStart(template string) string {
 	if i := strings.IndexAny(template, `:*+\`); i >= 0 {
 		template = template[:max(strings.LastIndexByte(template[:i], '/'), 0)]
 	}
-	return string(appendLower(nil, strings.TrimRight(template, "/")))
-}
-
-// appendLower changes ASCII alone, as Fiber does.
-func appendLower(b []byte, s string) []byte {
-	for _, c := range []byte(s) {
-		if 'A' <= c && c <= 'Z' {
-			c += 'a' - 'A'
-		}
-		b = append(b, c)
-	}
-	return b
+	return string(text.Lower([]byte(strings.TrimRight(template, "/"))))
 }
 
 type question struct {
@@ -77,7 +68,7 @@ var questions = sync.Pool{New: func() any { return new(question) }}
 func (r *Router) Match(method, path string) string {
 	q := questions.Get().(*question)
 	defer questions.Put(q)
-	q.path = appendLower(q.path[:0], path[:min(len(path), r.maxStart+1)])
+	q.path = text.Lower(append(q.path[:0], path[:min(len(path), r.maxStart+1)]...))
 	t := r.twinFor(q.path)
 	if t.handler == nil {
 		return ""
