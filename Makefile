@@ -12,6 +12,11 @@ FUZZTIME := 1m
 # Debian keeps this server off the PATH.
 POSTGRES := $(lastword postgres $(wildcard /usr/lib/postgresql/*/bin/postgres)):postgresql
 
+# These are slow, and do not depend on those two.
+NOT_ON_NEWEST := TestInstall|TestDashboard|TestPrefork|TestSQLite|TestBadSQL|TestStores/Postgres|TestStores/MariaDB|TestStores/SQLite|TestStores/Memcached
+
+say = echo "== $$(date +%T) $(1)"
+
 # Prints each package's result, and all of the output if it fails. A skip is a failure.
 define go_test
 go test -count=1 -parallel 8 -v $(1) 2>&1 | awk ' \
@@ -20,6 +25,7 @@ go test -count=1 -parallel 8 -v $(1) 2>&1 | awk ' \
 	/^\? / { held = "" } \
 	/^ok / { printf "%s", (bad ? held : $$0 "\n"); held = ""; bad = 0 } \
 	/^FAIL\t/ { printf "%s", held; held = "" } \
+	{ fflush() } \
 	END { printf "%s", held; exit skipped }'
 endef
 
@@ -33,32 +39,46 @@ if [ -n "$$missing" ]; then \
 fi
 endef
 
-.PHONY: test lint tools bench fuzz pin
-.NOTPARALLEL:
+.PHONY: test lint setup servers bench fuzz pin
 
 test: lint
-	@for module in $(MODULES); do (cd $$module && $(call go_test,-race ./...)); done
-	@echo 'Allocations, without the race detector'
-	@$(call go_test,-run Alloc .)
-	@echo 'With $(NEWEST)'
+	@for module in $(MODULES); do \
+		$(call say,Testing $$module with the race detector); \
+		(cd $$module && $(call go_test,-race ./...)); \
+	done
+	@$(call say,Testing allocations and a million keys without the race detector)
+	@$(call go_test,-run Alloc ./internal/...)
+	@cd fiberv3 && BEHAVIOUR=-run=Alloc $(call go_test,-run TestBehaviour .)
+	@cd e2e && $(call go_test,-run ManyKeys .)
 	@for module in . e2e; do ( \
+		$(call say,Testing $$module with $(NEWEST)); \
 		cd $$module && cp go.mod $(TRIAL).mod && cp go.sum $(TRIAL).sum && \
 		go get -modfile=$(TRIAL).mod -t $(NEWEST) ./... && \
-		$(call go_test,-modfile=$(TRIAL).mod -skip 'TestInstall|TestDashboard|TestPrefork' ./...) \
+		$(call go_test,-modfile=$(TRIAL).mod -skip '$(NOT_ON_NEWEST)' ./...) \
 	); done
+	@$(call say,All passed)
 
-lint: tools $(LINT)
-	unformatted=$$(gofmt -l .); [ -z "$$unformatted" ] || { echo "gofmt: $$unformatted"; exit 1; }
-	for module in $(MODULES); do (cd $$module && go build -o /dev/null ./... && go vet ./... && $(LINT) run ./...); done
-	GOOS=darwin go build ./...
-	GOOS=windows go build ./...
+lint: setup
+	@unformatted=$$(gofmt -l .); [ -z "$$unformatted" ] || { echo "gofmt: $$unformatted"; exit 1; }
+	@for module in $(MODULES); do \
+		$(call say,Building and linting $$module); \
+		(cd $$module && go build -o /dev/null ./... && go vet ./... && $(LINT) run ./...); \
+	done
+	@$(call say,Building for macOS and Windows)
+	@for system in darwin windows; do GOOS=$$system go build . && GOOS=$$system go -C fiberv3 build .; done
 
-tools:
+# One waits for the network and the other for the CPU, so they run together.
+setup:
+	@$(MAKE) --no-print-directory -j2 servers $(LINT)
+
+servers:
+	@$(call say,Installing any servers that are missing)
 	@$(call install,redis-server:redis-server nginx:nginx-light chromium:chromium gcc:build-essential git:git \
 		$(POSTGRES) pgbouncer:pgbouncer mariadb-install-db:mariadb-server memcached:memcached)
 
 $(LINT):
-	GOBIN=$(dir $@) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
+	@$(call say,Building the linter. This takes a few minutes and happens once)
+	@CGO_ENABLED=0 GOBIN=$(dir $@) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
 
 bench:
 	@$(call install,redis-server:redis-server wrk:wrk $(POSTGRES))
@@ -75,4 +95,8 @@ fuzz:
 # builds ignore our replace lines.
 pin:
 	version=$$(TZ=UTC git show -s --abbrev=12 --date=format-local:%Y%m%d%H%M%S --format=v0.0.0-%cd-%h); \
-	for module in $(filter-out .,$(MODULES)); do go -C $$module mod edit -require=$$(go list -m)@$$version; done
+	for module in $(filter-out .,$(MODULES)); do \
+		for ours in $$(awk '$$1 == "replace" { print $$2 }' $$module/go.mod); do \
+			go -C $$module mod edit -require=$$ours@$$version; \
+		done; \
+	done
