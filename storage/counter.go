@@ -14,9 +14,9 @@ import (
 // Counter is a backend. An implementation loads the key's [State], calls
 // [Apply] and stores the new State, as one atomic step.
 type Counter interface {
-	// Apply applies op to key, which is Config.KeyPrefix and then [a-z0-9_],
-	// at most 64 bytes in all. It should return when ctx ends, and must not retry a write that may have
-	// taken effect.
+	// Apply applies op to key. A key is Config.KeyPrefix and then [a-z0-9_], and has
+	// at most 64 bytes. Apply should return when ctx ends. It must not retry a write
+	// that may have taken effect.
 	Apply(ctx context.Context, key string, op Op) (Result, error)
 }
 

@@ -3,9 +3,6 @@
 package table
 
 import (
-	"context"
-	"crypto/sha256"
-	"encoding/binary"
 	"math/bits"
 	"sync"
 	"sync/atomic"
@@ -21,7 +18,7 @@ const (
 	sweepBudget  = 2048   // slots
 )
 
-// Table is the in-process [Counter]: a sharded hash table with no pointers in
+// Table holds counts in process. It is a sharded hash table with no pointers in
 // its entries and no goroutine. It knows a key by 62 bits of its hash, takes
 // at most 60 bytes for each as it grows, and starts at 16 KB.
 //
@@ -56,16 +53,8 @@ func NewTable(maxKeys int) *Table {
 	return &Table{shards: make([]lockedShard, n), maxKeys: int64(maxKeys), totals: new(totals)}
 }
 
-// Apply implements [Counter].
-func (t *Table) Apply(_ context.Context, key string, op storage.Op) (storage.Result, error) {
-	sum := sha256.Sum256([]byte(key))
-	var res storage.Result
-	err := t.Count(binary.BigEndian.Uint64(sum[:]), &op, &res)
-	return res, err
-}
-
-// Count is Apply for a key that is hashed already, with a hash that clients
-// cannot predict. Only a shared table can fail.
+// Count applies op to a key, given a hash that clients cannot predict. Only a
+// shared table can fail.
 func (t *Table) Count(hash uint64, op *storage.Op, res *storage.Result) error {
 	if t.sweepIsDue(op.Now) {
 		t.sweep(op.Now)
