@@ -47,7 +47,7 @@ for i = 1, #keys do
   end
   if #value == 25 then version, ends, count, previous = read('>BI8I8I8', value) end
 
-  local stored, changed = ends, false
+  local storedEnds, storedPrevious, changed = ends, previous, false
   if version ~= 1 or ends > MAX_COUNT or count > MAX_COUNT or previous > MAX_COUNT then
     value, ends = FOREIGN, now + window
   else
@@ -96,7 +96,8 @@ for i = 1, #keys do
       elseif ends - time > window + MAX_LAG and flags % 4 < 2 then
         ends, changed = time + window, true
       end
-      if does == CHARGE then
+      if does == TAKE then -- nothing to adjust, and most calls are this
+      elseif does == CHARGE then
         local empty = count == 0 and previous == 0
         if amount > 0 and time < charged then
           if empty then ends = math.min(charged, time + window) end
@@ -131,12 +132,11 @@ for i = 1, #keys do
 
   -- The TTL only cleans up, a second late for the clocks left uncorrected.
   if changed then
-    value = pack('>BI8I8I8', 1, ends, count, previous)
-    if recurs == 1 then written[key] = value end
-    if ends == stored then
-      call('SETRANGE', key, '0', value) -- keeps the TTL, and is quicker than SET
+    if recurs == 1 then written[key] = pack('>BI8I8I8', 1, ends, count, previous) end
+    if ends == storedEnds and previous == storedPrevious then
+      call('SETRANGE', key, '9', pack('>I8', count)) -- keeps the TTL, and is quicker than SET
     else
-      call('SET', key, value, 'PX', string.format('%d', ends + life - now + 1000))
+      call('SET', key, pack('>BI8I8I8', 1, ends, count, previous), 'PX', string.format('%d', ends + life - now + 1000))
     end
   elseif value ~= NONE and call('PTTL', key) == -1 then
     call('PEXPIRE', key, string.format('%d', ends + life - now + 1000))
