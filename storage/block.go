@@ -11,7 +11,7 @@ func (s State) BlockedUntil() int64 { return max(s.Previous-blockMark, 0) }
 
 func (s State) nextBlocked(op *Op, res *Result) State {
 	until, under := s.BlockedUntil(), s
-	if until > 0 {
+	if s.Previous >= blockMark {
 		under.Previous = 0
 	}
 	lockout := op.Kind == Block && op.Cost > 0

@@ -25,6 +25,7 @@ func (s State) nextBucket(op *Op, res *Result) State {
 	if changed {
 		owed = used * token
 	}
+	owed = min(owed, 2*MaxBucket) // whatever was stored, the sums below stay exact
 	// What the bucket has refilled since a take is not given back or charged again.
 	fresh := min(cost*token, float64(max(op.Charged-op.Now, 0))*rate)
 	switch {

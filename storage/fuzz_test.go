@@ -15,6 +15,8 @@ func FuzzStoredValue(f *testing.F) {
 	f.Add(format.Encode(format.State{End: t0 + 9, Count: 2, Previous: blockMark + t0 + 5}), uint8(2), int64(5), int64(1))
 	f.Add(format.Encode(format.State{End: -1, Count: -1}), uint8(0), int64(1), int64(1))
 	f.Add(format.Encode(format.State{End: most, Count: most}), uint8(4*Block), int64(most), int64(1))
+	f.Add(format.Encode(format.State{End: t0 + 9, Count: 2, Previous: blockMark}), uint8(0), int64(5), int64(1))
+	f.Add(format.Encode(format.State{End: 4556583152398384, Count: 52983525027888, Previous: 1 << 45}), uint8(6), int64(5), int64(8))
 	f.Add([]byte("\x83\xa8currHits\x01"), uint8(3), int64(1), int64(1))
 	f.Fuzz(func(t *testing.T, stored []byte, shape uint8, limit, cost int64) {
 		state, ours := format.Decode(stored)

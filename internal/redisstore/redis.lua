@@ -71,6 +71,7 @@ for i = 1, #keys do
     if burst > 0 then -- as in bucket.go
       local owed = math.max((ends - time) * limit - previous, 0)
       if owed > count * window + MAX_LAG * limit then owed, changed = count * window, true end
+      if owed > 2^52 then owed = 2^52 end
       local fresh = math.min(amount * window, math.max(charged - time, 0) * limit)
       if does == REFUND and fresh > 0 and owed > 0 then
         owed, changed = math.max(owed - fresh, 0), true
