@@ -55,6 +55,8 @@ type Decision struct {
 	Context context.Context
 	// StorageTime is the wait for the store, or 0 if it was not asked.
 	StorageTime time.Duration
+	// StorageErr is why the store did not answer, if the Result is Degraded.
+	StorageErr error
 }
 
 // Clone returns a Decision that can be kept after OnDecision returns.
@@ -88,6 +90,9 @@ func Observers(observers ...Observer) Observer {
 }
 
 type observerList []Observer
+
+// Members lets a limiter find a dashboard in the list.
+func (list observerList) Members() []Observer { return list }
 
 func (list observerList) OnDecision(d Decision) {
 	for _, o := range list {

@@ -44,7 +44,7 @@ func ByStoredSession() KeyFunc {
 // [CustomKey] reaches the same counter.
 func ByExtractor(extractor extractors.Extractor) KeyFunc {
 	keys.Require("ByExtractor", extractor.Extract != nil)
-	return func(c fiber.Ctx, buf []byte) ([]byte, bool) {
+	return keys.AsCustom(func(c fiber.Ctx, buf []byte) ([]byte, bool) {
 		found, err := extractors.Resolve(extractor, c)
 		if err != nil || found.Value == "" {
 			return buf, false
@@ -59,5 +59,5 @@ func ByExtractor(extractor extractors.Extractor) KeyFunc {
 			return keys.AppendSession(buf, found.Key, found.Value), true
 		}
 		return append(buf, found.Value...), true
-	}
+	})
 }

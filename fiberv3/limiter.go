@@ -107,6 +107,12 @@ func (l *Limiter) Inspect(ctx context.Context, key Key, limits ...Limit) ([]Resu
 	return l.engine.Inspect(ctx, key, limits)
 }
 
+// HashOf returns the hash that events, logs and the dashboard show for a key. If
+// you use LimitFunc or LimitsFunc, pass the limits that it returns for this key.
+func (l *Limiter) HashOf(key Key, limits ...Limit) (KeyHash, error) {
+	return l.engine.HashOf(key, limits)
+}
+
 // Block refuses a key for d, under every limit and on every instance. It never
 // shortens a block or a wait. [Limiter.ResetKey] ends it. If the store fails, Block
 // returns an error: the key is then blocked in this process, and elsewhere once

@@ -60,9 +60,7 @@ func (l *Limiter[C]) finish(ctx context.Context, d *count.Decision) (core.Result
 	}
 	shown := answer.Decision{Style: &l.style, Decision: d}
 	if d.Kind == storage.Take && l.counting.Observer != nil {
-		e := core.Decision{Context: ctx}
-		l.describe(&e, shown)
-		l.counting.Observer.Decision(&e)
+		l.observeCall(ctx, shown)
 	}
 	if d.Err != nil && (d.Kind == storage.Reset || d.Outcome == core.Unavailable) {
 		return shown.Summary(), fmt.Errorf("limiter %q: %w", l.style.Name, d.Err)

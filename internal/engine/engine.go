@@ -54,6 +54,7 @@ type Limiter[C any] struct {
 	mounts  atomic.Pointer[[]*mount] // copied on write
 	mountMu sync.Mutex
 	firstRequests
+	listing *listing[C] // nil unless a dashboard watches
 }
 
 // New checks a Config. handler is the front end's middleware for this limiter.
@@ -92,6 +93,7 @@ func New[C any](fiber *web.Fiber[C], o *Options, call Callbacks[C], handler func
 		l.counting.Lockout = slices.Clone(o.Lockout)
 	}
 	l.identify(o)
+	l.enlist(o)
 	return l, nil
 }
 
@@ -204,6 +206,8 @@ func (l *Limiter[C]) decide(c C, r *request.Record, m *mount) *count.Decision {
 	shown := r.Add(&l.style)
 	if l.counting.Observer != nil {
 		l.observe(c, r, shown)
+	} else if d.Stopped() {
+		overrule(r.Decisions)
 	}
 	return d
 }

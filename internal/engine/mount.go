@@ -46,6 +46,7 @@ func (l *Limiter[C]) newMount(c C, fiberApp any) *mount {
 	}
 	m.mayStore.Store(routes.Has(l.fiber.StoresRefusals))
 	l.nameAfterPlace(routes, m.App)
+	l.listing.mountedIn(routes)
 
 	known, first := l.keepMount(m)
 	if first {

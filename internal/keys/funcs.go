@@ -60,36 +60,36 @@ func (by By[C]) fallback(c C, buf []byte) ([]byte, bool) {
 // IP is ByIP.
 func (by By[C]) IP(ipv6Bits []int) Func[C] {
 	bits := v6Bits(ipv6Bits)
-	return func(c C, buf []byte) ([]byte, bool) { return appendAddress(buf, by.Client(c), bits) }
+	return described(addressKind(bits), func(c C, buf []byte) ([]byte, bool) { return appendAddress(buf, by.Client(c), bits) })
 }
 
 // User is ByUser.
 func (by By[C]) User(local any) Func[C] {
 	read := localReader{local: local, log: by.Log}
-	return func(c C, buf []byte) ([]byte, bool) {
+	return described(userKind, func(c C, buf []byte) ([]byte, bool) {
 		key, usable := read.appendID(by.Request(c), append(buf, kindUser))
 		if !usable {
 			return by.fallback(c, buf)
 		}
 		return key, len(key) > len(buf)+1
-	}
+	})
 }
 
 // Identity counts by the user that idOf names, under the same key as User.
 func (by By[C]) Identity(idOf func(C) string) Func[C] {
-	return func(c C, buf []byte) ([]byte, bool) {
+	return described(userKind, func(c C, buf []byte) ([]byte, bool) {
 		id := idOf(c)
 		return append(append(buf, kindUser), id...), id != ""
-	}
+	})
 }
 
 // OrganizationIP is ByOrganizationIP.
 func (by By[C]) OrganizationIP(local any) Func[C] {
 	read := localReader{local: local, log: by.Log}
-	return func(c C, buf []byte) ([]byte, bool) {
+	return described(organizationKind, func(c C, buf []byte) ([]byte, bool) {
 		key, _ := read.appendID(by.Request(c), append(buf, kindOrganization))
 		return endOrganization(key, len(buf), by.Client(c))
-	}
+	})
 }
 
 // Header is ByHeader.
@@ -99,14 +99,14 @@ func (by By[C]) Header(given string) Func[C] {
 		misuse(`ByHeader(%q): give a header's name, such as "X-API-Key"`, given)
 	}
 	start, appendValue := namedKind(kindHeader, name), HeaderSpelling(name)
-	return func(c C, buf []byte) ([]byte, bool) {
+	return described(headerKind(name), func(c C, buf []byte) ([]byte, bool) {
 		header := &by.Request(c).Request.Header
 		value := header.Peek(name)
 		if value == nil && by.app(c).KeepsHeaderCase {
 			value = peekAnyCase(header, name)
 		}
 		return appendValue(append(buf, start...), text.String(value)), len(value) > 0
-	}
+	})
 }
 
 func peekAnyCase(header *fasthttp.RequestHeader, name string) (value []byte) {
@@ -126,7 +126,7 @@ func (by By[C]) Parameter(given string) Func[C] {
 	}
 	start := namedKind(kindParam, name)
 	var missing report.Once
-	return func(c C, buf []byte) ([]byte, bool) {
+	return described(paramKind(name), func(c C, buf []byte) ([]byte, bool) {
 		path, names := by.Params(c)
 		i := slices.Index(names, name)
 		if i < 0 {
@@ -140,7 +140,7 @@ func (by By[C]) Parameter(given string) Func[C] {
 		}
 		value := by.Param(c, names[i])
 		return AppendParam(append(buf, start...), value, by.app(c).UnescapesPath), value != ""
-	}
+	})
 }
 
 func paramName(name string) string {
@@ -153,18 +153,18 @@ func paramName(name string) string {
 
 // Route is ByRoute.
 func (by By[C]) Route() Func[C] {
-	return func(c C, buf []byte) ([]byte, bool) {
+	return described(routeKind, func(c C, buf []byte) ([]byte, bool) {
 		return appendRoute(buf, by.Method(c), by.Endpoint(c, by.app(c))), true
-	}
+	})
 }
 
 // Func is ByFunc.
 func (by By[C]) Func(keyOf func(C) (string, bool)) Func[C] {
 	Require("ByFunc", keyOf != nil)
-	return func(c C, buf []byte) ([]byte, bool) {
+	return described(customKind, func(c C, buf []byte) ([]byte, bool) {
 		value, ok := keyOf(c)
 		return append(StartCustom(buf), value...), ok
-	}
+	})
 }
 
 // Require panics if the function called name was given nil.
@@ -183,20 +183,20 @@ func IsEmptyCustom(key []byte) bool { return len(key) == 1 && key[0] == kindCust
 // FirstOf counts by the first of funcs that the request has a key for.
 func FirstOf[C any, F ~func(C, []byte) ([]byte, bool)](funcs []F) Func[C] {
 	funcs = checked("FirstOf", funcs)
-	return func(c C, buf []byte) ([]byte, bool) {
+	return described(firstOfKind(kindsOf(funcs)), func(c C, buf []byte) ([]byte, bool) {
 		for _, keyOf := range funcs {
 			if key, ok := keyOf(c, buf); ok {
 				return key, true
 			}
 		}
 		return buf, false
-	}
+	})
 }
 
 // Join counts by all of funcs together.
 func Join[C any, F ~func(C, []byte) ([]byte, bool)](funcs []F) Func[C] {
 	funcs = checked("Join", funcs)
-	return func(c C, buf []byte) ([]byte, bool) {
+	return described(joinKind(kindsOf(funcs)), func(c C, buf []byte) ([]byte, bool) {
 		buf = append(buf, kindJoin)
 		for _, keyOf := range funcs {
 			key, ok := keyOf(c, buf)
@@ -206,7 +206,7 @@ func Join[C any, F ~func(C, []byte) ([]byte, bool)](funcs []F) Func[C] {
 			buf = endPart(key, len(buf))
 		}
 		return buf, true
-	}
+	})
 }
 
 func checked[F any](name string, funcs []F) []F {

@@ -25,7 +25,7 @@ func (by By[C]) Session(given []string) Func[C] {
 		names = defaultCookies
 	}
 	var encrypted report.Once
-	return func(c C, buf []byte) ([]byte, bool) {
+	return described(sessionKind(names), func(c C, buf []byte) ([]byte, bool) {
 		ctx := by.Request(c)
 		key, start, decoy := append(buf, kindSession), len(buf)+1, false
 		eachCookie(&ctx.Request.Header, by.app(c).KeepsHeaderCase, func(name, value string) {
@@ -49,7 +49,7 @@ func (by By[C]) Session(given []string) Func[C] {
 			return by.fallback(c, buf)
 		}
 		return key, len(key) > start
-	}
+	})
 }
 
 // looksEncrypted tells encryptcookie's base64 from a cookie in its Except list.
