@@ -2,86 +2,110 @@
 package board
 
 import (
-	"crypto/sha256"
-	_ "embed"
-	"encoding/base64"
-	"encoding/json"
-	"errors"
-	"strings"
+	"fmt"
+	"slices"
 	"sync"
-	"sync/atomic"
-	"time"
 
-	"github.com/valyala/fasthttp"
+	"github.com/limiter/limiter/core"
+	"github.com/limiter/limiter/internal/watch"
 )
 
-// Board is a core.Observer with a page. Its memory does not grow with
-// traffic: it keeps five minutes of totals for at most 512 limiters, 64 of the
-// most refused clients and the 50 latest refusals.
+const maxLimiters = 512
+
+// hook hides the embedded field from the front ends' users.
+type hook = watch.Hook
+
+// Board is a core.Observer with a page. Its memory does not grow with traffic:
+// it keeps five minutes of totals for at most 512 limiters, 2,048 candidates for
+// the most refused keys, 50 rows of latest refusals and 20 outages.
 type Board struct {
-	started time.Time
+	hook
+	memory *memory
 
-	byName atomic.Pointer[map[string]*limiterStats] // copied on write
+	mu       sync.Mutex
+	taps     []*tap
+	unlisted int // limiters past maxLimiters
 
-	mu      sync.Mutex
-	clients []client
-	latest  []refusal // a ring
-	next    int
+	forwarded sync.Map // *tap by name, see OnDecision
+	overflow  *tap     // for all that are not listed
 }
 
-// ErrNoAuthorization is the front ends' error for a nil function.
-var ErrNoAuthorization = errors.New("dashboard: authorize is nil: give a function that says who may see the page")
-
-// New returns an empty Board.
-func New() *Board {
-	d := &Board{started: time.Now()}
-	d.byName.Store(&map[string]*limiterStats{})
-	return d
+// New returns an empty Board. owner is the Observer that embeds it, and prefork
+// says that this process is a Prefork child.
+func New(owner core.Observer, prefork bool) *Board {
+	b := &Board{memory: newMemory(prefork)}
+	b.overflow = &tap{board: b, figures: new(figures)}
+	b.hook = watch.NewHook(owner, watcher{b})
+	return b
 }
 
-var (
-	//go:embed page.html
-	html string
-	//go:embed page.css
-	css string
-	//go:embed page.js
-	script string
+// watcher keeps Watch out of the Board's methods, which users see.
+type watcher struct{ *Board }
 
-	page   = strings.NewReplacer("/*style*/", css, "/*script*/", script).Replace(html)
-	policy = "default-src 'none'; connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; " +
-		"require-trusted-types-for 'script'; style-src " + source(css) + "; script-src " + source(script)
-)
-
-func source(inline string) string {
-	sum := sha256.Sum256([]byte(inline))
-	return "'sha256-" + base64.StdEncoding.EncodeToString(sum[:]) + "'"
-}
-
-// Under reports whether path is mount or below it. In Fiber v2, app.Use("/limits")
-// also catches "/limits-of-liability".
-func Under(mount, path string) bool {
-	mount = strings.TrimRight(mount, "/")
-	return len(path) <= len(mount) || path[len(mount)] == '/'
-}
-
-// Serve answers a request for the page or its data, or returns the status of an error.
-func Serve(d *Board, ctx *fasthttp.RequestCtx, authorized bool) (status int) {
-	h := &ctx.Response.Header
-	h.Set(fasthttp.HeaderCacheControl, "no-store")
-	if !authorized {
-		return fasthttp.StatusForbidden
+func (w watcher) Watch(limiter watch.Limiter) watch.Tap {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	t := w.list(limiter.Describe, limiter)
+	if t == w.overflow {
+		w.unlisted++
 	}
-	if !ctx.IsGet() && !ctx.IsHead() {
-		return fasthttp.StatusMethodNotAllowed
+	return t
+}
+
+// list needs b.mu. limiter is nil if it is known only by its events.
+func (b *Board) list(describe func() watch.Description, limiter watch.Limiter) *tap {
+	if len(b.taps) == maxLimiters {
+		return b.overflow
 	}
-	h.Set(fasthttp.HeaderContentSecurityPolicy, policy)
-	h.Set(fasthttp.HeaderXContentTypeOptions, "nosniff")
-	if ctx.QueryArgs().Has("data") {
-		h.SetContentType("application/json")
-		_ = json.NewEncoder(ctx).Encode(d.snapshot()) // plain data, into memory
-	} else {
-		h.SetContentType("text/html; charset=utf-8")
-		ctx.SetBodyString(page)
+	site, twins := describe().Site, 0
+	for _, other := range b.taps {
+		if other.site == site {
+			twins++
+		}
 	}
-	return fasthttp.StatusOK
+	t := &tap{board: b, site: site, id: idOf(fmt.Sprint(twins, " ", site)), describe: describe, limiter: limiter}
+	t.figures = b.memory.figuresOf(t.id)
+	b.taps = append(b.taps, t)
+	return t
+}
+
+func (b *Board) listed() (taps []*tap, unlisted int) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return slices.Clone(b.taps), b.unlisted
+}
+
+// OnDecision implements limiter.Observer. A limiter that has the dashboard as its
+// Observer, or in Observers, does not need it. If an Observer of your own calls it,
+// the limiter is listed from its first request, and cannot be looked up.
+func (b *Board) OnDecision(e core.Decision) {
+	t := b.tapFor(e.Limiter, e.Backend)
+	t.Count(watch.Count{Now: e.Time.UnixMilli(), Outcome: e.Outcome, First: true, Heard: e.StorageTime > 0 && !e.Degraded})
+	if e.Outcome != core.Admitted && e.Outcome != core.NoKey {
+		t.Refusal(e, core.Limit{Max: e.Limit, Window: e.Window, InFlight: e.Window == 0})
+	}
+}
+
+// OnStorage implements limiter.Observer.
+func (b *Board) OnStorage(e core.StorageEvent) { b.tapFor(e.Limiter, e.Backend).Storage(e) }
+
+func (b *Board) tapFor(name, backend string) *tap {
+	if known, ok := b.forwarded.Load(name); ok {
+		return known.(*tap)
+	}
+	return b.listForwarded(name, backend)
+}
+
+func (b *Board) listForwarded(name, backend string) *tap {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if known, ok := b.forwarded.Load(name); ok {
+		return known.(*tap)
+	}
+	d := watch.Description{Site: name, Name: name, Store: watch.Store{ID: backend, Backend: backend}}
+	t := b.list(func() watch.Description { return d }, nil)
+	if t != b.overflow {
+		b.forwarded.Store(name, t)
+	}
+	return t
 }

@@ -1,76 +1,73 @@
 "use strict";
-// Everything from the server goes into the page as textContent, never as markup.
+// What the live figures and the look-up share. Everything from the server goes
+// into the page as textContent, never as markup.
 const byId = id => document.getElementById(id);
 const count = n => n.toLocaleString();
 const sum = list => list.reduce((a, b) => a + b, 0);
 
-function windowText(ms) {
-  const [unit, size] = [["d", 864e5], ["h", 36e5], ["min", 6e4], ["s", 1e3], ["ms", 1]].find(([, size]) => ms % size === 0);
-  return `${ms / size} ${unit}`;
+function element(tag, textContent, className = "") {
+  return Object.assign(document.createElement(tag), { textContent, className });
 }
 
-// Each cell is [text, class, tooltip]. A table that has not changed is left
-// alone, so that its text can be selected.
-const shown = {};
+// say leaves unchanged text alone, so that a screen reader does not repeat it.
+function say(id, text) {
+  if (byId(id).textContent !== text) byId(id).textContent = text;
+}
+
+// clock gives the date too, unless it is today's.
+function clock(ms) {
+  const time = new Date(ms);
+  if (time.toDateString() === new Date().toDateString()) return time.toLocaleTimeString();
+  return time.toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
+}
+
+function lengthOf(ms) {
+  const units = [["days", 864e5], ["hours", 36e5], ["min", 6e4]];
+  const [unit, size] = units.find(([, size]) => ms >= 2 * size) ?? ["s", 1e3];
+  return `${Math.max(Math.round(ms / size), 1)} ${unit}`;
+}
+
+// A row is a list of cells, and a cell a list of lines. A line is [text, class], an
+// element, or false for none.
+function fillCell(cell, lines) {
+  const shape = JSON.stringify(lines);
+  if (cell.shape === shape && !lines.some(line => line instanceof Element)) return; // so that its text stays selected
+  cell.shape = shape;
+  cell.replaceChildren(...lines.filter(Boolean).map(line => line instanceof Element ? line : element("div", ...line)));
+}
+
 function fill(id, rows) {
-  if (shown[id] === (shown[id] = JSON.stringify(rows))) return;
-  const table = byId(id), body = table.tBodies[0];
-  body.replaceChildren();
-  for (const cells of rows) {
-    const row = body.insertRow();
-    cells.forEach(([text, className = "", title = ""], i) => {
-      const cell = Object.assign(row.insertCell(), { textContent: text, className, title });
-      cell.dataset.label = table.tHead.rows[0].cells[i].textContent.trim();
+  const table = byId(id), body = table.tBodies[0], headings = table.tHead.rows[0].cells;
+  while (body.rows.length > rows.length) body.deleteRow(-1);
+  rows.forEach((cells, r) => {
+    const row = body.rows[r] ?? body.insertRow();
+    cells.forEach((lines, c) => {
+      const cell = row.cells[c] ?? row.insertCell();
+      cell.className = headings[c].className;
+      cell.dataset.label = headings[c].textContent.trim();
+      fillCell(cell, lines);
     });
-  }
-}
-
-function chart({ admitted, refused, stepSeconds }) {
-  const svg = byId("chart"), peak = Math.max(...admitted.map((n, i) => n + refused[i])), width = 600 / admitted.length;
-  svg.replaceChildren();
-  admitted.forEach((_, i) => {
-    let y = 100;
-    for (const [kind, n] of [["admitted", admitted[i]], ["refused", refused[i]]]) {
-      if (n === 0) continue;
-      const height = Math.max(99 * n / peak, 1), bar = document.createElementNS(svg.namespaceURI, "rect");
-      y -= height;
-      for (const [name, value] of Object.entries({ class: kind, x: i * width, y, width: width * 0.8, height })) bar.setAttribute(name, value);
-      bar.appendChild(document.createElementNS(svg.namespaceURI, "title")).textContent = `${count(n)} ${kind}`;
-      svg.append(bar);
-    }
   });
-  byId("peak").textContent = peak ? `${count(peak)} in ${stepSeconds} s` : "No requests in this time";
-  byId("admitted").textContent = count(sum(admitted));
-  byId("refused").textContent = count(sum(refused));
 }
 
-function render(data) {
-  const address = r => [r.address || "none", "text"], key = r => [r.key.slice(0, 16), "code whole", r.key];
-  chart(data);
-  fill("limiters", data.limiters.map(l => [
-    [l.name], [l.windowMs ? `${count(l.limit)} / ${windowText(l.windowMs)}` : "", "whole"], [l.backend],
-    [{ ok: "healthy", errors: "store errors", down: "store down" }[l.health], l.health], [count(l.admitted), "number"],
-    [l.wouldRefuse ? `${count(l.wouldRefuse)} (dry run)` : count(l.refused), "number"],
-  ]));
-  fill("clients", data.clients.map(c => [address(c), [c.limiter, "text"], key(c), [count(c.refused), "number"]]));
-  fill("latest", data.latest.map(r => [
-    [r.method ? `${r.method} ${r.path}` : "outside HTTP", "code"],
-    [new Date(r.time).toLocaleTimeString(), "whole", r.time], address(r), [r.limiter + (r.dryRun ? " (dry run)" : ""), "text"], key(r),
-  ]));
-}
+const statusWords = {
+  401: "you are no longer signed in",
+  403: "the app does not allow you this",
+  429: "the app is limiting this page's own requests",
+};
 
-async function poll() {
+// ask calls the page's own address. It throws an Error whose message is for people.
+async function ask(what, options = {}, timeout = 5000) {
   // The query stays, since it may be what authorizes us; fetch refuses credentials in a URL.
   const url = Object.assign(new URL(location.href), { username: "", password: "" });
-  url.searchParams.set("data", "");
-  try {
-    const response = await fetch(url, { signal: AbortSignal.timeout(5000) });
-    if (!response.ok) throw new Error(`status ${response.status}`);
-    render(await response.json());
-    Object.assign(byId("status"), { textContent: "Live", className: "ok" });
-  } catch (error) {
-    Object.assign(byId("status"), { textContent: `Not updating: ${error.message}`, className: "down" });
+  url.searchParams.set(what, "");
+  const response = await fetch(url, { ...options, signal: AbortSignal.timeout(timeout) }).catch(() => null);
+  if (!response) throw new Error("the app does not answer");
+  const data = await response.json().catch(() => null);
+  if (response.ok && data) return data;
+  if (response.ok) throw new Error("the app sent another page; you may need to sign in again");
+  if (options.method === "POST" && [404, 405].includes(response.status)) {
+    throw new Error("the dashboard's route does not take POST; mount it with app.All or app.Use");
   }
-  setTimeout(poll, 2000);
+  throw new Error(data?.problem ?? statusWords[response.status] ?? `the app answered with error ${response.status}`);
 }
-poll();

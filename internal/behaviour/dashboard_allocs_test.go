@@ -1,0 +1,26 @@
+//go:build !race
+
+package behaviour
+
+import (
+	"math"
+	"testing"
+
+	"github.com/limiter/limiter"
+)
+
+func TestNoAllocationsForTheDashboard(t *testing.T) {
+	for limit, status := range map[int]int{math.MaxInt: 200, 1: 429} {
+		app, board := appWithDashboard(t)
+		app.Use(limiter.New(limiter.Config{Max: math.MaxInt, Observer: board}))
+		app.Use(limiter.New(limiter.Config{Max: limit, Observer: limiter.Observers(board, discard{})}), ok)
+		ctx, _ := get().parse()
+		handler := app.Handler()
+		equal(t, testing.AllocsPerRun(300, func() {
+			ctx.Response.Reset()
+			ctx.ResetUserValues()
+			handler(ctx)
+		}), 0)
+		equal(t, ctx.Response.StatusCode(), status)
+	}
+}

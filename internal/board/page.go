@@ -1,0 +1,31 @@
+package board
+
+import (
+	"crypto/sha256"
+	_ "embed"
+	"encoding/base64"
+	"strings"
+)
+
+var (
+	//go:embed page.html
+	html string
+	//go:embed page.css
+	css string
+	//go:embed page.js
+	commonScript string
+	//go:embed live.js
+	liveScript string
+	//go:embed lookup.js
+	lookupScript string
+
+	script = commonScript + liveScript + lookupScript
+	page   = strings.NewReplacer("/*style*/", css, "/*script*/", script).Replace(html)
+	policy = "default-src 'none'; connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; " +
+		"require-trusted-types-for 'script'; style-src " + hashSource(css) + "; script-src " + hashSource(script)
+)
+
+func hashSource(inline string) string {
+	sum := sha256.Sum256([]byte(inline))
+	return "'sha256-" + base64.StdEncoding.EncodeToString(sum[:]) + "'"
+}

@@ -1,0 +1,55 @@
+package board
+
+import (
+	"net/netip"
+	"unicode/utf8"
+)
+
+// Values without pointers, for the records.
+
+const maxText = 200
+
+// text is a copy of a string, cut to maxText bytes.
+type text struct {
+	bytes  [maxText]byte
+	length uint8
+	cut    bool
+}
+
+// set joins parts.
+func (t *text) set(parts ...string) {
+	n, whole := 0, 0
+	for _, part := range parts {
+		n += copy(t.bytes[n:], part)
+		whole += len(part)
+	}
+	t.length, t.cut = uint8(n), whole > n
+}
+
+func (t *text) String() string {
+	kept := t.bytes[:t.length]
+	if !t.cut {
+		return string(kept)
+	}
+	for range utf8.UTFMax - 1 { // the cut may have split a character
+		if r, _ := utf8.DecodeLastRune(kept); r == utf8.RuneError {
+			kept = kept[:len(kept)-1]
+		}
+	}
+	return string(kept) + "…"
+}
+
+// address is a netip.Addr.
+type address struct {
+	bytes [16]byte
+	valid bool
+}
+
+func addressOf(addr netip.Addr) address { return address{addr.As16(), addr.IsValid()} }
+
+func (a address) String() string {
+	if !a.valid {
+		return ""
+	}
+	return netip.AddrFrom16(a.bytes).Unmap().String()
+}
