@@ -19,6 +19,7 @@ const (
 	nameKey    = attribute.Key("limiter.name")
 	outcomeKey = attribute.Key("limiter.outcome")
 	backendKey = attribute.Key("limiter.backend")
+	errorKey   = attribute.Key("error.type")
 	maxPath    = 256
 )
 
@@ -26,8 +27,8 @@ const (
 // global one if that is nil:
 //
 //	limiter.decisions         counter, by limiter.name and limiter.outcome
-//	limiter.storage.duration  histogram of seconds, by limiter.name and limiter.backend
-//	limiter.storage.errors    counter, by the same
+//	limiter.storage.duration  histogram of seconds, by limiter.name, limiter.backend and, for a failure, error.type
+//	limiter.storage.errors    counter, by limiter.name and limiter.backend
 //	limiter.storage.down      1 during an outage and 0 after it, by the same
 //
 // No label comes from a request. A refusal also adds the event "limiter.refused"
@@ -67,7 +68,7 @@ type source struct{ name, backend string }
 type labels struct {
 	byOutcome [core.Unavailable + 1][]metric.AddOption
 	store     metric.MeasurementOption
-	timing    []metric.RecordOption
+	timing    [failures][]metric.RecordOption
 }
 
 func (o *observer) labelsFor(name, backend string) *labels {
@@ -75,7 +76,11 @@ func (o *observer) labelsFor(name, backend string) *labels {
 		return known.(*labels)
 	}
 	l := &labels{store: metric.WithAttributes(nameKey.String(name), backendKey.String(backend))}
-	l.timing = []metric.RecordOption{l.store}
+	l.timing[noFailure] = []metric.RecordOption{l.store}
+	for f := noFailure + 1; f < failures; f++ {
+		labelled := metric.WithAttributes(nameKey.String(name), backendKey.String(backend), errorKey.String(errorTypes[f]))
+		l.timing[f] = []metric.RecordOption{labelled}
+	}
 	for i := range l.byOutcome {
 		l.byOutcome[i] = []metric.AddOption{metric.WithAttributes(nameKey.String(name), outcomeKey.String(core.Outcome(i).String()))}
 	}
@@ -87,7 +92,7 @@ func (o *observer) OnDecision(d core.Decision) {
 	l := o.labelsFor(d.Limiter, d.Backend)
 	o.decisions.Add(d.Context, 1, l.byOutcome[d.Outcome]...)
 	if d.StorageTime > 0 {
-		o.duration.Record(d.Context, d.StorageTime.Seconds(), l.timing...)
+		o.duration.Record(d.Context, d.StorageTime.Seconds(), l.timing[failureOf(d.StorageErr)]...)
 	}
 	if d.Outcome != core.Refused && d.Outcome != core.WouldRefuse {
 		return

@@ -30,6 +30,17 @@ func visit(t *testing.T, app *fiber.App, paths ...string) {
 	}
 }
 
+// outages has a value for each outage that begins.
+type outages chan struct{}
+
+func (outages) OnDecision(limiter.Decision) {}
+
+func (o outages) OnStorage(e limiter.StorageEvent) {
+	if e.Kind == limiter.StorageDown {
+		o <- struct{}{}
+	}
+}
+
 func TestPrometheusScrape(t *testing.T) {
 	registry := prometheus.NewRegistry()
 	reader, err := exporter.New(exporter.WithRegisterer(registry), exporter.WithoutScopeInfo())
@@ -37,11 +48,13 @@ func TestPrometheusScrape(t *testing.T) {
 	observer, err := limiterotel.New(metric.NewMeterProvider(metric.WithReader(reader)))
 	testserver.Must(t, err)
 	redis := testserver.StartRedis(t)
-	app := fiber.New()
-	app.Use(limiter.New(limiter.Config{Name: "api", Max: 4, Storage: testserver.Storage(t, redis.Addr), Observer: observer}))
+	app, outage := fiber.New(), make(outages, 1)
+	app.Use(limiter.New(limiter.Config{Name: "api", Max: 4, Storage: testserver.Storage(t, redis.Addr), Observer: limiter.Observers(observer, outage)}))
 	visit(t, app, "/1", "/2")
 	redis.Kill()
-	visit(t, app, "/3", "/4", "/5", "/6", "/7")
+	visit(t, app, "/3")
+	<-outage
+	visit(t, app, "/4", "/5", "/6", "/7")
 
 	endpoint := httptest.NewServer(promhttp.HandlerFor(registry, promhttp.HandlerOpts{}))
 	defer endpoint.Close()
@@ -54,8 +67,9 @@ func TestPrometheusScrape(t *testing.T) {
 	for _, want := range []string{
 		`limiter_decisions_total{limiter_name="api",limiter_outcome="admitted"} 4`,
 		`limiter_decisions_total{limiter_name="api",limiter_outcome="refused"} 3`,
-		"limiter_storage_duration_seconds_count" + store + "5",
-		"limiter_storage_errors_total" + store + "3",
+		"limiter_storage_duration_seconds_count" + store + "2",
+		`limiter_storage_duration_seconds_count{error_type="connection",limiter_backend="redis",limiter_name="api"} 1`,
+		"limiter_storage_errors_total" + store + "1",
 		"limiter_storage_down" + store + "1",
 	} {
 		if !strings.Contains(string(scrape), want+"\n") {
