@@ -19,7 +19,8 @@ var reportPlans = map[string][]limiter.Limit{
 }
 
 func newApp(store fiber.Storage) (*fiber.App, error) {
-	board, err := dashboard.New(func(c *fiber.Ctx) bool { return limiter.ClientIP(c).IsLoopback() })
+	users, crm := newAccounts(), new(contacts)
+	board, err := dashboard.New(onThisMachine, dashboard.Config{Manage: onThisMachine, Lookup: users.lookUp})
 	if err != nil {
 		return nil, err
 	}
@@ -64,9 +65,9 @@ func newApp(store fiber.Storage) (*fiber.App, error) {
 		return nil, mistakes
 	}
 
-	users, crm := newAccounts(), new(contacts)
 	app := fiber.New(fiber.Config{DisableStartupMessage: true, Immutable: true, BodyLimit: 16 << 10, ErrorHandler: asJSON})
-	app.Get("/limits", board.Handler())
+	app.Get("/", home)
+	app.All("/limits", board.Handler())
 	app.Use(api.Handler(), auth.Handler())
 
 	app.Post("/api/auth/sign-up/email", users.signUp)

@@ -76,6 +76,30 @@ func (b *browser) mailedLink() string {
 func TestCRM(t *testing.T) {
 	binary := testserver.Build(t, ".")
 
+	t.Run("Home", func(t *testing.T) {
+		guest := start(t, binary)
+		page := guest.expect(1, 200, "GET /", "")
+		guest.expect(1, 200, "GET "+regexp.MustCompile(`href="(.+?)"`).FindStringSubmatch(page)[1], "")
+		form := "POST " + regexp.MustCompile(`action="(.+?)"`).FindStringSubmatch(page)[1]
+		guest.expect(3, 201, form, "message=hello")
+		guest.expect(1, 429, form, "message=hello")
+	})
+
+	t.Run("LookUp", func(t *testing.T) {
+		pro := start(t, binary).as("pro")
+		pro.expect(2, 200, "GET /api/reports", "")
+		req, err := http.NewRequest("GET", "http://"+pro.addr+"/limits?lookup", nil)
+		testserver.Must(t, err)
+		req.Header.Set("X-Limiter-Lookup", "Pro@example.com")
+		resp, err := pro.Do(req)
+		testserver.Must(t, err)
+		defer resp.Body.Close()
+		found, err := io.ReadAll(resp.Body)
+		if err != nil || !strings.Contains(string(found), "9,998 left (monthly") || !strings.Contains(string(found), "58 left (60 per 10 s)") {
+			t.Errorf("%s, %v", found, err)
+		}
+	})
+
 	for _, storage := range []string{"", "memory://", "redis://"} {
 		t.Run("API "+storage, func(t *testing.T) {
 			if storage == "redis://" {

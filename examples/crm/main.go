@@ -18,7 +18,7 @@ import (
 	"github.com/limiter/limiter/storage/backend"
 )
 
-const greeting = `The CRM is at %[1]s, and its dashboard at %[1]s/limits
+const greeting = `The CRM is at %[1]s/ and its dashboard at %[1]s/limits
 
 The fourth message to one organization's form gets a 429:
 

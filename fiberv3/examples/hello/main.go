@@ -13,7 +13,8 @@ import (
 )
 
 func main() {
-	board, err := dashboard.New(func(c fiber.Ctx) bool { return limiter.ClientIP(c).IsLoopback() })
+	onThisMachine := func(c fiber.Ctx) bool { return limiter.ClientIP(c).IsLoopback() }
+	board, err := dashboard.New(onThisMachine, dashboard.Config{Manage: onThisMachine})
 	if err != nil {
 		log.Fatal(err)
 	}
