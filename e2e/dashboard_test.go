@@ -1,18 +1,17 @@
 package e2e
 
 import (
-	"context"
-	"flag"
 	"fmt"
+	"log/slog"
 	"net"
-	"os"
-	"path/filepath"
+	"os/exec"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"testing"
-	"time"
 
-	"github.com/chromedp/cdproto/emulation"
 	"github.com/chromedp/chromedp"
+	"github.com/chromedp/chromedp/kb"
 	"github.com/gofiber/fiber/v2"
 
 	"github.com/limiter/limiter"
@@ -20,98 +19,219 @@ import (
 	"github.com/limiter/limiter/internal/testserver"
 )
 
-var screenshots = flag.String("screenshots", "", "save the dashboard's screenshots in this `directory`")
+const (
+	markup      = `<img/src=x/onerror=document.title="owned">`
+	longAddress = "2001:1db8:85a3:18d3:1319:8a2e:1370:7348"
+	pagePath    = "/ops/limits?token=letmein"
+)
 
-const markup = `<img/src=x/onerror=document.title="owned">`
+func hasToken(c *fiber.Ctx) bool { return c.Query("token") == "letmein" }
 
-func browser(t *testing.T) context.Context {
-	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(testserver.Program(t, "chromium")),
-		chromedp.Flag("disable-component-update", true), chromedp.Flag("disable-quic", true),
-		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"), chromedp.WSURLReadTimeout(time.Minute))
-	ctx, cancel := context.WithTimeout(context.Background(), 3*time.Minute)
-	t.Cleanup(cancel)
-	ctx, cancel = chromedp.NewExecAllocator(ctx, options...)
-	t.Cleanup(cancel)
-	ctx, cancel = chromedp.NewContext(ctx)
-	t.Cleanup(cancel)
-	return ctx
+func newDashboard(t *testing.T, config dashboard.Config) *dashboard.Dashboard {
+	config.Logger = slog.New(slog.DiscardHandler)
+	board, err := dashboard.New(hasToken, config)
+	testserver.Must(t, err)
+	return board
 }
 
-func TestDashboardInChromium(t *testing.T) {
-	board, err := dashboard.New(func(c *fiber.Ctx) bool { return c.Query("token") == "letmein" })
-	testserver.Must(t, err)
-	redis := testserver.StartRedis(t)
-	app := fiber.New(fiber.Config{
+func behindProxy() *fiber.App {
+	return fiber.New(fiber.Config{
 		DisableStartupMessage: true, ProxyHeader: "X-Forwarded-For", EnableTrustedProxyCheck: true, TrustedProxies: []string{"127.0.0.1"},
 	})
+}
+
+func repeat(t *testing.T, n int, url, address string, headers ...string) (lastStatus int) {
+	for range n {
+		lastStatus = fetch(t, keepAlive, url, append(headers, "X-Forwarded-For: "+address)...).status
+	}
+	return lastStatus
+}
+
+func TestDashboardShowsTraffic(t *testing.T) {
+	t.Parallel()
+	board, app := newDashboard(t, dashboard.Config{Manage: hasToken}), behindProxy()
+	longRoute := "/" + strings.Repeat("wide", 25)
 	app.Use("/ops/limits", board.Handler())
-	app.Use("/api", limiter.New(limiter.Config{Name: "api", Max: 20, Window: "10s", Observer: board}), ok)
-	app.Use("/login", limiter.New(limiter.Config{Name: "login", Max: 2, Window: "15m", Observer: board, Storage: testserver.Storage(t, redis.Addr)}), ok)
+	app.Use(limiter.New(limiter.Config{Name: "site", Max: 1000, Observer: board}))
+	app.Use("/login", limiter.New(limiter.Config{Name: "login", Max: 2, Window: "15m", Observer: board}), ok)
 	app.Use("/trial", limiter.New(limiter.Config{Name: "<b>trial</b>", Max: 1, Window: "1d", Observer: board, DryRun: true}), ok)
-	url, ctx := listen(t, app), browser(t)
+	app.Get(longRoute, limiter.New(limiter.Config{Max: 1, Window: "1h", Observer: board}), ok)
+	url := listen(t, app)
+	p := openTab(t, url+pagePath)
+	p.shows("#limiters", "site 1,000 per minute address every path", "2 per 15 min", "GET "+longRoute, "Dry run")
+	p.shows("body", "Live", "No refusals yet")
+	p.save("empty")
 
-	eval := func(script string) string {
-		t.Helper()
-		result, err := chromedp.Run(ctx, chromedp.Evaluate[string]("String("+script+")"))
-		testserver.Must(t, err)
-		return result
-	}
-	shows := func(texts ...string) {
-		t.Helper()
-		for _, text := range texts {
-			testserver.Eventually(t, patient, "the page to show "+text, func() bool { return strings.Contains(eval("document.body.innerText"), text) })
-		}
-	}
-	// look returns the page's background, having checked that it fits the screen.
-	look := func(name string, width int64, scheme string) string {
-		t.Helper()
-		testserver.Must(t, chromedp.Do(ctx, chromedp.EmulateViewport(width, 700)))
-		_, err := chromedp.Call(ctx, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{
-			Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: scheme}},
-		})
-		testserver.Must(t, err)
-		png, err := chromedp.Run(ctx, chromedp.FullScreenshot(100))
-		testserver.Must(t, err)
-		if *screenshots != "" {
-			testserver.Must(t, os.WriteFile(filepath.Join(*screenshots, name+".png"), png, 0o644))
-		}
-		if eval("document.documentElement.scrollWidth <= innerWidth") != "true" {
-			t.Errorf("%s scrolls sideways", name)
-		}
-		return eval("getComputedStyle(document.body).backgroundColor")
-	}
-
-	testserver.Must(t, chromedp.Do(ctx, chromedp.Navigate(url+"/ops/limits?token=letmein")))
-	shows("Live", "this process's traffic", "No refusals yet")
-	look("empty", 1200, "light")
-
-	wantAdmitted(t, keepAlive, 2, 2, url+"/trial")
-	for i := range 60 {
-		fetch(t, keepAlive, url+"/api/contacts", fmt.Sprint("X-Forwarded-For: 198.51.100.", i%7))
-	}
-	for range 23 {
-		fetch(t, keepAlive, url+"/api/export", "X-Forwarded-For: 2001:db8:85a3:8d3:1319:8a2e:370:7348")
-	}
-	for range 3 {
-		fetch(t, keepAlive, url+"/login", "X-Forwarded-For: 203.0.113.5")
-	}
+	repeat(t, 2, url+"/trial", "198.51.100.1")
+	repeat(t, 32, url+"/login", "203.0.113.5")
+	repeat(t, 3, url+longRoute, longAddress)
+	repeat(t, 3, url+"/login/"+strings.Repeat("long", 100), "198.51.100.2")
 	conn, err := net.Dial("tcp", strings.TrimPrefix(url, "http://")) // net/http would escape the path
 	testserver.Must(t, err)
 	defer conn.Close()
 	_, err = fmt.Fprintf(conn, "POST /login/%s HTTP/1.1\r\nHost: test\r\nX-Forwarded-For: 203.0.113.5\r\nContent-Length: 0\r\n\r\n", markup)
 	testserver.Must(t, err)
 
-	shows("POST /login/"+markup, "<b>trial</b>", "203.0.113.5", "2 / 15 min", "redis", "84 admitted", "5 refused", "1 (dry run)")
-	if got := eval(`[document.title, document.querySelectorAll("img, td b").length, document.querySelectorAll("rect.refused").length > 0]`); got != "Rate limits,0,true" {
-		t.Errorf("title, injected elements, bars: %s", got)
+	p.shows(".legend", "7 admitted 34 refused")
+	p.shows("#latest", "POST /login/"+markup, "<b>trial</b>", "Dry run: let through", "2 per 15 min", "in 15 min 31", "…")
+	p.want(`document.querySelectorAll("#latest tbody tr").length`, "4")
+	p.lookUp(markup)
+	p.want(`[document.title, document.querySelectorAll("img, td b").length, document.querySelectorAll("rect.refused").length > 0]`, "Rate limits,0,true")
+	p.want(`(() => { try { document.body.innerHTML = "<p>"; } catch (e) { return e.name; } })()`, "TypeError")
+	p.tabTo("#chart")
+	p.do(chromedp.KeyEvent(kb.ArrowLeft))
+	p.shows("#readout", "admitted,")
+
+	p.lookUp(longAddress)
+	for _, width := range []int64{320, 375, 600, 705, 768, 993, 1024, 1280} {
+		p.view(width, "light")
+		p.save(fmt.Sprint("width", width))
+		p.want("[innerWidth, document.documentElement.scrollWidth <= innerWidth]", fmt.Sprint(width, ",true"))
+		p.want(`[...document.querySelectorAll("td div")].filter(e => e.scrollWidth > e.clientWidth || e.matches(".address") && e.offsetHeight > 25 ||
+			e.getBoundingClientRect().right > e.closest("section").getBoundingClientRect().right).map(e => innerWidth + " " + e.textContent)`, "")
 	}
-	if got := eval(`(() => { try { document.body.innerHTML = "<p>"; } catch (e) { return e.name; } })()`); got != "TypeError" {
-		t.Errorf("the policy lets markup in: %s", got)
-	}
-	if look("light", 1200, "light") == look("phone", 375, "dark") {
+	const background = "getComputedStyle(document.body).backgroundColor"
+	light := p.eval(background)
+	p.view(375, "dark")
+	if p.eval(background) == light {
 		t.Error("dark is the same as light")
 	}
-	redis.Kill()
-	flood(t, keepAlive, 5, url+"/login")
-	shows("store down")
+}
+
+func TestDashboardBlocksAndUnblocks(t *testing.T) {
+	t.Parallel()
+	board, app := newDashboard(t, dashboard.Config{Manage: func(c *fiber.Ctx) bool { return c.Query("role") == "admin" }}), behindProxy()
+	var urls sync.Map
+	app.Use(func(c *fiber.Ctx) error {
+		urls.Store(strings.Clone(c.OriginalURL()), true)
+		return c.Next()
+	})
+	app.All("/ops/limits", board.Handler())
+	app.Get("/get/limits", board.Handler())
+	app.Get("/api", limiter.New(limiter.Config{Name: "api", Max: 2, Window: "1h", Key: limiter.ByHeader("X-API-Key"), Observer: board}), ok)
+	url := listen(t, app)
+	wantStatus := func(n, want int) {
+		t.Helper()
+		if got := repeat(t, n, url+"/api", "203.0.113.5", "X-API-Key: hunter2"); got != want {
+			t.Errorf("the customer gets %d, want %d", got, want)
+		}
+	}
+	wantStatus(3, 429)
+
+	p := openTab(t, url+pagePath)
+	visit := func(path string) {
+		p.do(chromedp.Navigate(url + path))
+		p.shows("#status", "Live")
+		p.lookUp(" hunter2 ")
+	}
+	visit(pagePath)
+	p.shows("#standings", "Refused: over the limit until", "0 left (2 per hour)")
+	p.want(`document.querySelectorAll("#standings button").length`, "0")
+
+	visit("/get/limits?token=letmein&role=admin")
+	p.press(`[aria-label="Unblock: api"]`)
+	p.press("#proceed")
+	p.shows("#found", "mount it with app.All")
+
+	visit(pagePath + "&role=admin")
+	p.press(`[aria-label="Unblock: api"]`)
+	p.shows("dialog", "Unblock “hunter2”?")
+	p.do(chromedp.KeyEvent(kb.Enter)) // the focus starts on Cancel
+	wantStatus(1, 429)
+	p.press(`[aria-label="Unblock: api"]`)
+	p.press("#proceed")
+	p.shows("#found", "Unblocked.", "refused by none")
+	wantStatus(1, 200)
+
+	p.view(375, "dark", chromedp.EmulateMobile, chromedp.EmulateTouch)
+	p.do(chromedp.Tap(`[aria-label="Block: api"]`))
+	p.shows("dialog", "Block “hunter2”?")
+	p.tabTo("#length")
+	p.do(chromedp.KeyEvent(kb.ArrowDown))
+	p.save("confirm")
+	p.do(chromedp.Tap("#proceed"))
+	p.shows("#standings", "Blocked or locked out", "in 6 hours")
+	wantStatus(1, 429)
+	for requested := range urls.Range {
+		if strings.Contains(requested.(string), "hunter2") {
+			t.Errorf("the key is in %s", requested)
+		}
+	}
+}
+
+func TestDashboardThroughAnOutage(t *testing.T) {
+	t.Parallel()
+	board, app, redis := newDashboard(t, dashboard.Config{}), behindProxy(), testserver.StartRedis(t)
+	store := testserver.Storage(t, redis.Addr)
+	app.Get("/ops/limits", board.Handler())
+	app.Get("/api", limiter.New(limiter.Config{Name: "api", Storage: store, Observer: board}), ok)
+	app.Get("/pay", limiter.New(limiter.Config{Name: "payments", Storage: store, OnStorageError: limiter.FailClosed, Observer: board}), ok)
+	url := listen(t, app)
+	p := openTab(t, url+pagePath)
+	p.shows("#stores", "Redis Working")
+	p.want(`document.querySelectorAll("#stores tbody tr").length`, "1")
+
+	redis.Kill() // and no request finds out
+	p.shows("#banner", "Redis is down, since", "For api, each process counts by itself.", "For payments, every request gets a 503.")
+	repeat(t, 3, url+"/pay", "203.0.113.5")
+	p.refresh()
+	p.shows(".legend", "0 admitted 0 refused 3 got a 503")
+	p.shows("#latest", "503: the store failed")
+	p.shows("#keys", "503: the store failed")
+	p.lookUp("203.0.113.5")
+	p.shows("#standings", "The store did not answer")
+	p.save("outage")
+
+	redis.Restart()
+	p.shows("#stores", "Redis Working")
+	p.shows("#outages", ", after ")
+	p.want(`[document.querySelectorAll("#outages tbody tr").length, document.querySelector("#banner").hidden]`, "1,true")
+}
+
+func TestDashboardSaysWhenItIsNotLive(t *testing.T) {
+	t.Parallel()
+	var running atomic.Pointer[dashboard.Dashboard]
+	running.Store(newDashboard(t, dashboard.Config{}))
+	app := behindProxy()
+	app.Get("/ops/limits", func(c *fiber.Ctx) error { return running.Load().Handler()(c) })
+	app.Get("/api", limiter.New(limiter.Config{Name: "api", Observer: running.Load()}), ok)
+	url := listen(t, app)
+	p := openTab(t, url+pagePath)
+	p.shows("#status", "Live")
+
+	p.press("#pause")
+	repeat(t, 2, url+"/api", "203.0.113.5")
+	p.refresh()
+	p.shows("#stale", "This page is paused. The last update was at")
+	p.press("#pause")
+	p.shows(".legend", "2 admitted")
+
+	running.Store(newDashboard(t, dashboard.Config{}))
+	p.shows("#restart", "The app has restarted")
+	testserver.Must(t, app.ShutdownWithTimeout(patient))
+	p.shows("#stale", "not updating, because the app does not answer. The last update was at")
+	p.view(320, "light")
+	p.want(`(scrollTo(0, 1e4), [scrollY > 0, document.querySelector("#stale").getBoundingClientRect().top > 0])`, "true,true")
+	p.save("stale")
+}
+
+func TestDashboardUnderPrefork(t *testing.T) {
+	t.Parallel()
+	f := startFamily(t, exec.Command("env", "DASHBOARD=1", testserver.Build(t, "./preforkapp")))
+	wantAdmitted(t, fresh, 400, 100, f.url+"/watched")
+	p := openTab(t, f.url+"/limits")
+	p.shows(".legend", "100 admitted 300 refused")
+	p.shows("#sharing", "all the app's Prefork processes")
+
+	_, answers := flood(t, fresh, 40, f.url+"/limits?data")
+	for answer := range answers {
+		if !strings.Contains(answer, `"admitted":400,`) || !strings.Contains(answer, `"count":300,`) || !strings.Contains(answer, `"refusals":300,`) {
+			t.Fatalf("a child answered %s", answer)
+		}
+	}
+	p.lookUp("127.0.0.1")
+	p.press(`[aria-label^="Unblock"]`)
+	p.press("#proceed")
+	p.shows("#found", "Unblocked.")
+	wantAdmitted(t, fresh, 120, 100, f.url+"/watched")
 }

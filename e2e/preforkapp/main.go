@@ -41,6 +41,9 @@ func main() {
 	app.Get("/many", pid)
 	hash := new(lastHash)
 	app.Get("/hash", limiter.New(limiter.Config{Max: 100, Observer: hash}), func(c *fiber.Ctx) error { return c.SendString(hash.Load().String()) })
+	if os.Getenv("DASHBOARD") != "" {
+		watch(app, pid)
+	}
 	if os.Getenv("MEMORY") != "" {
 		app.Get("/memory", limiter.New(limiter.Config{Name: "memory", Storage: memory.New()}), pid)
 	}
