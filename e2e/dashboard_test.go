@@ -87,7 +87,7 @@ func TestDashboardShowsTraffic(t *testing.T) {
 		p.view(width, "light")
 		p.save(fmt.Sprint("width", width))
 		p.want("[innerWidth, document.documentElement.scrollWidth <= innerWidth]", fmt.Sprint(width, ",true"))
-		p.want(`[...document.querySelectorAll("td div")].filter(e => e.scrollWidth > e.clientWidth || e.matches(".address") && e.offsetHeight > 25 ||
+		p.want(`[...document.querySelectorAll("td div, .typed")].filter(e => e.scrollWidth > e.clientWidth || e.matches(".address, .typed") && e.offsetHeight > 25 ||
 			e.getBoundingClientRect().right > e.closest("section").getBoundingClientRect().right).map(e => innerWidth + " " + e.textContent)`, "")
 	}
 	const background = "getComputedStyle(document.body).backgroundColor"
@@ -135,7 +135,7 @@ func TestDashboardBlocksAndUnblocks(t *testing.T) {
 
 	visit(pagePath + "&role=admin")
 	p.press(`[aria-label="Unblock: api"]`)
-	p.shows("dialog", "Unblock “hunter2”?")
+	p.shows("dialog", "Unblock hunter2?")
 	p.do(chromedp.KeyEvent(kb.Enter)) // the focus starts on Cancel
 	wantStatus(1, 429)
 	p.press(`[aria-label="Unblock: api"]`)
@@ -145,7 +145,7 @@ func TestDashboardBlocksAndUnblocks(t *testing.T) {
 
 	p.view(375, "dark", chromedp.EmulateMobile, chromedp.EmulateTouch)
 	p.do(chromedp.Tap(`[aria-label="Block: api"]`))
-	p.shows("dialog", "Block “hunter2”?")
+	p.shows("dialog", "Block hunter2?")
 	p.tabTo("#length")
 	p.do(chromedp.KeyEvent(kb.ArrowDown))
 	p.save("confirm")

@@ -112,7 +112,7 @@ func (p tab) lookUp(text string) {
 	p.tabTo("#who")
 	p.eval(`document.activeElement.value = ""`)
 	p.do(chromedp.KeyEvent(text), chromedp.KeyEvent(kb.Enter))
-	p.shows("#found", "“"+strings.TrimSpace(text)+"”")
+	p.shows("#found", ", "+strings.TrimSpace(text)+" ")
 }
 
 func (p tab) view(width int64, scheme string, options ...chromedp.EmulateViewportOption) {

@@ -94,7 +94,7 @@ function refusalCells(r) {
     [r.request ? [r.request, "code"] : ["Not a web request", "quiet"]],
     [addressLine(r.address), [r.key, "hash"]],
     [[r.limiter], [r.limit, "quiet"], r.blocked && ["Blocked or locked out", "bad"], outcomeLines[r.outcome]],
-    [[clock(r.time), "whole"], r.count > 1 && [`first ${clock(r.first)}`, "quiet whole"]],
+    [[clock(r.time), "whole"], clock(r.first) !== clock(r.time) && [`first ${clock(r.first)}`, "quiet whole"]],
     waitLines(r.waitTo, live.data.now),
     [[count(r.count)]],
   ];

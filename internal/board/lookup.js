@@ -14,6 +14,9 @@ const canBlock = s => !s.dryRun && !["failed", "unlimited"].includes(s.verdict);
 const canUnblock = s => !["failed", "unlimited", "unused"].includes(s.verdict);
 const namesOf = standings => [...new Set(standings.map(s => s.limiter))].join(", ");
 
+// typed sets the operator's text apart, on one line if it fits.
+const typed = text => element("bdi", text, "typed");
+
 function orderButton(label, action, text, standings) {
   const button = element("button", label);
   button.ariaLabel = `${label}: ${namesOf(standings)}`;
@@ -59,28 +62,28 @@ function showLookup(text, { now, standings = [], skipped = [] }) {
   ].filter(Boolean));
   const details = byId("skipped");
   details.hidden = skipped.length === 0;
-  details.firstChild.textContent = `${skipped.length} not asked`;
+  details.firstChild.textContent = `Limiters that cannot look this up: ${skipped.length}`;
   details.lastChild.replaceChildren(...skipped.map(s => element("li", `${s.limiter}: ${s.why}`)));
 }
 
 async function lookUp(text, before = "") {
   const turn = ++lookups;
   say("found", `${before}Looking…`);
-  let found = {}, summary;
+  let found = {}, summary; // a list of pieces
   try {
     found = await ask("lookup", { headers: { "X-Limiter-Lookup": encodeURIComponent(text) } }, storePatience);
-    summary = `At ${clock(found.now)}, “${text}” ${summaryOf(found.standings ?? [])}.`;
+    summary = [`At ${clock(found.now)}, `, typed(text), ` ${summaryOf(found.standings ?? [])}.`];
   } catch (error) {
-    summary = `The look-up failed: ${error.message}.`;
+    summary = [`The look-up failed: ${error.message}.`];
   }
   if (turn !== lookups) return;
   showLookup(text, found);
-  say("found", before + summary);
+  byId("found").replaceChildren(before, ...summary);
 }
 
 function confirmOrder(action, text, standings) {
   const blocks = action === "block", verb = blocks ? "Block" : "Unblock";
-  say("question", `${verb} “${text}”?`);
+  byId("question").replaceChildren(`${verb} `, typed(text), "?");
   say("effect", blocks
     ? `Their requests will be refused by ${namesOf(standings)}. This is logged.`
     : `This ends any block, and sets their count to zero, in ${namesOf(standings)}. This is logged.`);

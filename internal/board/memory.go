@@ -52,7 +52,7 @@ func newMemory(prefork bool) *memory {
 	m := &memory{sharing: oneProcess}
 	if prefork {
 		m.sharing = allChildren
-		if m.share() != nil { // the page says so, and limiters log the reason
+		if m.share() != nil { // the page says so
 			m.sharing = oneChild
 		}
 	}
