@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"strconv"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -91,5 +92,16 @@ func TestPreforkChildrenAreRestarted(t *testing.T) {
 	send(150)
 	if admitted != 70 {
 		t.Errorf("%d admitted of 70", admitted)
+	}
+	f.dashboardShows(`"admitted":70,"refused":140,`)
+}
+
+func (f family) dashboardShows(want string) {
+	resp, err := http.Get(f.url + "/limits?data")
+	testserver.Must(f, err)
+	defer resp.Body.Close()
+	data, err := io.ReadAll(resp.Body)
+	if err != nil || !strings.Contains(string(data), want) {
+		f.Errorf("want %s in %s, %v", want, data, err)
 	}
 }

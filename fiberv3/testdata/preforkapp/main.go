@@ -11,12 +11,17 @@ import (
 	"github.com/gofiber/fiber/v3"
 
 	limiter "github.com/limiter/limiter/fiberv3"
+	"github.com/limiter/limiter/fiberv3/dashboard"
 )
 
 func main() {
 	pid := func(c fiber.Ctx) error { return c.SendString(fmt.Sprint(os.Getpid())) }
+	board, err := dashboard.New(func(fiber.Ctx) bool { return true })
+	if err != nil {
+		log.Fatal(err)
+	}
 	l, err := limiter.NewLimiter(limiter.Config{
-		Name: "api", Max: 70, Window: "1h", LimitReached: pid,
+		Name: "api", Max: 70, Window: "1h", LimitReached: pid, Observer: board,
 		StorageTimeout: 100 * time.Millisecond, OnStorageError: limiter.FailClosed,
 	})
 	if err != nil {
@@ -24,6 +29,7 @@ func main() {
 	}
 	app := fiber.New()
 	app.Get("/pid", pid)
+	app.Get("/limits", board.Handler())
 	app.Get("/limited", l.Handler(), pid)
 	// This child then spends much of its time with the lock of the client's shard.
 	app.Get("/spin", func(c fiber.Ctx) error {
