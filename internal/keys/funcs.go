@@ -50,11 +50,11 @@ func AppendDefault(buf []byte, r *request.Record) []byte {
 
 // fallback counts a request whose own key cannot be trusted or found. With no
 // address all such requests share a count: a client can vary anything else.
-func (by By[C]) fallback(c C, buf []byte) ([]byte, bool) {
+func (by By[C]) fallback(c C, buf []byte) []byte {
 	if key, ok := appendAddress(buf, by.Client(c), defaultV6Bits); ok {
-		return key, true
+		return key
 	}
-	return append(buf, kindAgent), true
+	return append(buf, kindAgent)
 }
 
 // IP is ByIP.
@@ -69,7 +69,7 @@ func (by By[C]) User(local any) Func[C] {
 	return described(userKind, func(c C, buf []byte) ([]byte, bool) {
 		key, usable := read.appendID(by.Request(c), append(buf, kindUser))
 		if !usable {
-			return by.fallback(c, buf)
+			return by.fallback(c, buf), true
 		}
 		return key, len(key) > len(buf)+1
 	})
@@ -136,7 +136,7 @@ func (by By[C]) Parameter(given string) Func[C] {
 			if !missing.Done() {
 				missing.Warn(by.Log, "ByParam(%q) is mounted at %q, which has no such parameter, so it counts by address. Mount it on a path that has one", name, path)
 			}
-			return by.fallback(c, buf)
+			return by.fallback(c, buf), true
 		}
 		value := by.Param(c, names[i])
 		return AppendParam(append(buf, start...), value, by.app(c).UnescapesPath), value != ""

@@ -43,10 +43,10 @@ func (by By[C]) Session(given []string) Func[C] {
 		if r := request.Of(ctx); r != nil && r.CookiesEncrypted && looksEncrypted(key[start:]) {
 			encrypted.Warn(by.Log, "BySession runs before encryptcookie, which gives a session a new cookie each time it is saved, "+
 				"so it counts by address. Mount encryptcookie first")
-			return by.fallback(c, buf)
+			return by.fallback(c, buf), true
 		}
 		if decoy {
-			return by.fallback(c, buf)
+			return by.fallback(c, buf), true
 		}
 		return key, len(key) > start
 	})
