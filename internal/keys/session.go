@@ -25,7 +25,7 @@ func (by By[C]) Session(given []string) Func[C] {
 		names = defaultCookies
 	}
 	var encrypted report.Once
-	return func(c C, buf []byte) ([]byte, bool) {
+	return described(sessionKind(names), func(c C, buf []byte) ([]byte, bool) {
 		ctx := by.Request(c)
 		key, start, decoy := append(buf, kindSession), len(buf)+1, false
 		eachCookie(&ctx.Request.Header, by.app(c).KeepsHeaderCase, func(name, value string) {
@@ -43,13 +43,13 @@ func (by By[C]) Session(given []string) Func[C] {
 		if r := request.Of(ctx); r != nil && r.CookiesEncrypted && looksEncrypted(key[start:]) {
 			encrypted.Warn(by.Log, "BySession runs before encryptcookie, which gives a session a new cookie each time it is saved, "+
 				"so it counts by address. Mount encryptcookie first")
-			return by.fallback(c, buf)
+			return by.fallback(c, buf), true
 		}
 		if decoy {
-			return by.fallback(c, buf)
+			return by.fallback(c, buf), true
 		}
 		return key, len(key) > start
-	}
+	})
 }
 
 // looksEncrypted tells encryptcookie's base64 from a cookie in its Except list.
