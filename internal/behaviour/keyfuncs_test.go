@@ -198,3 +198,10 @@ func TestSpellingsOfOneKey(t *testing.T) {
 		serve(app).expect(t, strings.Repeat("200 ", len(test.others)), test.others...)
 	}
 }
+
+func byPath(c *fiber.Ctx, buf []byte) ([]byte, bool) { return append(buf, c.Path()...), true }
+
+// Such a function is not on the heap, unlike the closures that the package makes.
+func TestAPlainFunctionAsAKey(t *testing.T) {
+	byKey(limiter.FirstOf(byPath, limiter.ByIP())).expect(t, "200 200 429", at("GET /a"), at("GET /b"), at("GET /a"))
+}

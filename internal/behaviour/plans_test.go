@@ -218,6 +218,7 @@ func TestEveryKindIsPaidBack(t *testing.T) {
 				{Max: 100, Window: time.Hour}, {Max: 1, Window: time.Hour, Burst: 100}, {Max: 100, Period: limiter.Month}, {Max: 3, InFlight: true},
 			}}
 			l := mustLimiter(t, cfg)
+			defer runtime.KeepAlive(l) // a limiter that is collected takes its debts with it
 			before, _ := l.Reserve(t.Context(), clientKey, 10)
 			store.set(refuses)
 			var holds []limiter.Hold

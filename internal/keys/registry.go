@@ -10,16 +10,24 @@ import (
 // kinds holds the Kind of each key function that this package has made. A key
 // function is a bare closure, and is known here by its address, so that calling
 // it costs no more for having a Kind.
-var kinds sync.Map // Kind by weak.Pointer[byte]
+var kinds sync.Map // *noted by address
+
+type noted struct {
+	closure weak.Pointer[byte] // tells it from a later closure at the same address
+	kind    Kind
+}
 
 // closureOf returns what a func value points to.
 func closureOf[C any](f Func[C]) *byte { return *(**byte)(unsafe.Pointer(&f)) }
 
+func addressOf(closure *byte) uintptr { return uintptr(unsafe.Pointer(closure)) }
+
 // described notes the Kind of f, for as long as f lives, and returns f.
 func described[C any](kind Kind, f Func[C]) Func[C] {
-	id := weak.Make(closureOf(f))
-	kinds.Store(id, kind)
-	runtime.AddCleanup(closureOf(f), func(id weak.Pointer[byte]) { kinds.Delete(id) }, id)
+	closure := closureOf(f)
+	address, note := addressOf(closure), &noted{weak.Make(closure), kind}
+	kinds.Store(address, note)
+	runtime.AddCleanup(closure, func(note *noted) { kinds.CompareAndDelete(address, note) }, note)
 	return f
 }
 
@@ -31,8 +39,10 @@ func KindOf[C any](f Func[C]) Kind {
 	if f == nil {
 		return addressKind(defaultV6Bits)
 	}
-	if kind, ok := kinds.Load(weak.Make(closureOf(f))); ok {
-		return kind.(Kind)
+	// A user's plain function is in read-only memory, where weak.Make would end the process.
+	closure := closureOf(f)
+	if note, ok := kinds.Load(addressOf(closure)); ok && note.(*noted).closure.Value() == closure {
+		return note.(*noted).kind
 	}
 	return unknownKind
 }
