@@ -69,7 +69,7 @@ lint: setup
 
 # One waits for the network and the other for the CPU, so they run together.
 setup:
-	@$(MAKE) --no-print-directory -j2 servers $(LINT)
+	@$(MAKE) --silent -j2 servers $(LINT)
 
 servers:
 	@$(call say,Installing any servers that are missing)

@@ -27,7 +27,7 @@ func TestBadConfig(t *testing.T) {
 	for want, config := range map[string]cfg{
 		"Max is -1: give":                                     {Max: -1},
 		`KeyPrefix is "{a}": give`:                            {KeyPrefix: "{a}"},
-		`Window is "1M": an M could mean month or minute`:        {Window: "1M"},
+		`Window is "1M": an M could mean month or minute`:     {Window: "1M"},
 		"ReturnError is set together with LimitReached":       {ReturnError: true, LimitReached: ok},
 		"Limits is set together with Max":                     {Max: 1, Limits: limits{{Max: 1}}},
 		"limit 2 of 2 makes no sense: give it a positive Max": {Limits: limits{{Max: 1}, {Window: time.Hour}}},
