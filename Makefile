@@ -17,10 +17,14 @@ NOT_ON_NEWEST := TestInstall|TestDashboard|TestPrefork|TestSQLite|TestBadSQL|Tes
 
 say = echo "== $$(date +%T) $(1)"
 
-# Prints each package's result, and all of the output if it fails. A skip is a failure.
+# Where this is one package, as in e2e, go test reports as it goes.
+TESTED = $$(go list -f '{{if or .TestGoFiles .XTestGoFiles}}{{.ImportPath}}{{end}}' ./...)
+
+# Prints each package's result and each slow test, and all of the output on a failure. A skip is a failure.
 define go_test
 go test -count=1 -parallel 8 -v $(1) 2>&1 | awk ' \
 	!/^ *(=== |--- PASS)/ { held = held $$0 "\n" } \
+	/^--- PASS.* \([0-9][0-9]+\./ { print "    " $$3, $$4 } \
 	/^ *--- SKIP/ { skipped = bad = 1 } \
 	/^\? / { held = "" } \
 	/^ok / { printf "%s", (bad ? held : $$0 "\n"); held = ""; bad = 0 } \
@@ -44,7 +48,7 @@ endef
 test: lint
 	@for module in $(MODULES); do \
 		$(call say,Testing $$module with the race detector); \
-		(cd $$module && $(call go_test,-race ./...)); \
+		(cd $$module && $(call go_test,-race $(TESTED))); \
 	done
 	@$(call say,Testing allocations and a million keys without the race detector)
 	@$(call go_test,-run Alloc ./internal/...)
@@ -54,7 +58,7 @@ test: lint
 		$(call say,Testing $$module with $(NEWEST)); \
 		cd $$module && cp go.mod $(TRIAL).mod && cp go.sum $(TRIAL).sum && \
 		go get -modfile=$(TRIAL).mod -t $(NEWEST) ./... && \
-		$(call go_test,-modfile=$(TRIAL).mod -skip '$(NOT_ON_NEWEST)' ./...) \
+		$(call go_test,-modfile=$(TRIAL).mod -skip '$(NOT_ON_NEWEST)' $(TESTED)) \
 	); done
 	@$(call say,All passed)
 

@@ -121,7 +121,7 @@ func TestInstall(t *testing.T) {
 	for nested, build := range map[string]string{"otel": "build", "e2e": "build", "bench": "vet"} {
 		t.Run("Nested/"+nested, func(t *testing.T) {
 			user := newUser(t, fromGit...)
-			user.run("go", "get", modulePath+"/"+nested+"@snapshot")
+			user.run("go", "get", "-t", modulePath+"/"+nested+"@snapshot")
 			user.run("go", build, modulePath+"/"+nested)
 		})
 	}
