@@ -181,7 +181,7 @@ func routePaths(n int) (paths []string) {
 func byRouteV2(n int) func() []figure {
 	open := func(name string, first fiber.Handler) contender {
 		app := fiber.New()
-		app.Use(first)
+		app.Use(first, func(*fiber.Ctx) error { return nil }) // Fiber's own routing would drown the difference
 		for _, path := range routePaths(n) {
 			app.Get(path, func(*fiber.Ctx) error { return nil })
 		}
@@ -196,7 +196,7 @@ func byRouteV2(n int) func() []figure {
 func byRouteV3(n int) func() []figure {
 	open := func(name string, first fiber3.Handler) contender {
 		app := fiber3.New()
-		app.Use(first)
+		app.Use(first, func(fiber3.Ctx) error { return nil })
 		for _, path := range routePaths(n) {
 			app.Get(path, func(fiber3.Ctx) error { return nil })
 		}

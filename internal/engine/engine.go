@@ -112,8 +112,8 @@ type Visit struct {
 	mount  *mount
 }
 
-// Enter begins a Visit, which must end in Leave. app is c.App(), and ctx is c's request.
-func (l *Limiter[C]) Enter(c C, app any, ctx *fasthttp.RequestCtx) Visit {
+// Enter begins a Visit, which must end in Leave. app stands for c.App(), and ctx is c's request.
+func (l *Limiter[C]) Enter(c C, app *fasthttp.Server, ctx *fasthttp.RequestCtx) Visit {
 	m := l.knownMount(app)
 	if m == nil {
 		m = l.newMount(c, app)

@@ -4,6 +4,8 @@ import (
 	"slices"
 	"sync/atomic"
 
+	"github.com/valyala/fasthttp"
+
 	"github.com/limiter/limiter/internal/web"
 )
 
@@ -12,7 +14,7 @@ const mostMounts = 8
 
 // mount is what one look at an app's route stack has shown a limiter.
 type mount struct {
-	fiberApp any
+	server *fasthttp.Server // each app has its own, and its type is the same in both Fibers
 	*web.App
 
 	// The paths on which cors, or encryptcookie, comes after the limiter.
@@ -25,10 +27,10 @@ type mount struct {
 	lookedAt atomic.Int64 // Unix seconds
 }
 
-func (l *Limiter[C]) knownMount(fiberApp any) *mount {
+func (l *Limiter[C]) knownMount(server *fasthttp.Server) *mount {
 	if mounts := l.mounts.Load(); mounts != nil {
 		for _, m := range *mounts {
-			if m.fiberApp == fiberApp {
+			if m.server == server {
 				return m
 			}
 		}
@@ -37,10 +39,10 @@ func (l *Limiter[C]) knownMount(fiberApp any) *mount {
 }
 
 // newMount runs at an app's first request, when its routes are complete.
-func (l *Limiter[C]) newMount(c C, fiberApp any) *mount {
+func (l *Limiter[C]) newMount(c C, server *fasthttp.Server) *mount {
 	routes := l.fiber.Routes(c)
 	m := &mount{
-		fiberApp: fiberApp, App: l.fiber.App(c),
+		server: server, App: l.fiber.App(c),
 		beforeCORS:       routes.Behind(l.handler, web.CORS),
 		beforeDecryption: routes.Behind(l.handler, web.EncryptCookie),
 	}
@@ -59,7 +61,7 @@ func (l *Limiter[C]) newMount(c C, fiberApp any) *mount {
 func (l *Limiter[C]) keepMount(m *mount) (known *mount, first bool) {
 	l.mountMu.Lock()
 	defer l.mountMu.Unlock()
-	if known := l.knownMount(m.fiberApp); known != nil {
+	if known := l.knownMount(m.server); known != nil {
 		return known, false
 	}
 	mounts := []*mount{m}
