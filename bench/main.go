@@ -3,6 +3,7 @@ package main
 
 import (
 	"bufio"
+	"cmp"
 	"encoding/json"
 	"flag"
 	"fmt"
@@ -21,7 +22,7 @@ import (
 
 var (
 	match      = flag.String("run", "", "measure only the rows whose names match this `regexp`")
-	rounds     = flag.Int("rounds", 15, "interleaved rounds in a row")
+	rounds     = flag.Int("rounds", 25, "interleaved rounds in a row")
 	docs       = flag.String("docs", "", "rewrite the tables and the chart in this `directory`")
 	cpuProfile = flag.String("cpuprofile", "", "run the limiter alone, and profile it into this `file`")
 	rowIndex   = flag.Int("row", -1, "internal: measure this row and print JSON")
@@ -47,9 +48,14 @@ func main() {
 func report() {
 	wanted := must(regexp.Compile(*match))
 	var results []result
-	tables := tableHead
-	fmt.Print(tables)
+	var tables string
+	add := func(text string) {
+		fmt.Print(text)
+		tables += text
+	}
+	title := ""
 	for i, r := range rows {
+		title = cmp.Or(titles[r.name], title)
 		if !wanted.MatchString(r.name) {
 			continue
 		}
@@ -58,13 +64,15 @@ func report() {
 		cmd.Stderr = os.Stderr
 		res := result{row: r}
 		check(json.Unmarshal(must(cmd.Output()), &res.figures))
-		fmt.Print(res.line())
-		results, tables = append(results, res), tables+res.line()
+		if title != "" {
+			add("\n## " + title + "\n\n" + tableHead)
+			title = ""
+		}
+		add(res.line())
+		results = append(results, res)
 	}
 	if wanted.MatchString("wrk") {
-		table := wrkTable()
-		fmt.Print(table)
-		tables += table
+		add("\n## Over real sockets\n" + wrkTable())
 	}
 	if *docs != "" {
 		writeDocs(*docs, tables, results)

@@ -41,6 +41,14 @@ var (
 
 var rows = slices.Concat(headline, others, featureRows(), keyRows())
 
+// titles has each table's title, by the name of its first row.
+var titles = map[string]string{
+	headline[0].name:      "The plain limiter",
+	others[0].name:        "Other settings and stores",
+	featureRows()[0].name: "Each kind of limit",
+	keyRows()[0].name:     "Key functions",
+}
+
 var headline = []row{
 	{"In process, one key, v2", 1.8, inProcess(load{}, plenty)},
 	{"In process, one key, v3", 2, inProcessV3(load{}, plenty)},
