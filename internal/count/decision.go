@@ -128,6 +128,12 @@ func (d *Decision) guard() *Part {
 
 func (d *Decision) findLead() {
 	d.Lead = &d.Parts[0]
+	if len(d.Parts) > 1 {
+		d.findTighter()
+	}
+}
+
+func (d *Decision) findTighter() {
 	for i := 1; i < len(d.Parts); i++ {
 		if d.Parts[i].Tighter(d.Lead) {
 			d.Lead = &d.Parts[i]

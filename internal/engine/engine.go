@@ -187,9 +187,9 @@ func (l *Limiter[C]) decide(c C, r *request.Record, m *mount) *count.Decision {
 	}
 
 	d := r.Spare()
-	var rules []limits.Rule
+	rules := l.plan.Defaults
 	if l.limitBeforeKey {
-		rules = l.rulesFor(c, r, d)
+		rules = l.askForLimits(c, r, d)
 		if len(rules) == 0 {
 			return nil
 		}
@@ -199,8 +199,8 @@ func (l *Limiter[C]) decide(c C, r *request.Record, m *mount) *count.Decision {
 		l.observeNoKey(c, r)
 		return nil
 	}
-	if !l.limitBeforeKey {
-		rules = l.rulesFor(c, r, d)
+	if !l.limitBeforeKey && l.call.chooses() {
+		rules = l.askForLimits(c, r, d)
 	}
 	if len(rules) == 0 {
 		return nil
@@ -219,6 +219,10 @@ func (l *Limiter[C]) decide(c C, r *request.Record, m *mount) *count.Decision {
 
 // findKey returns the request's key, which lasts until r.Buf is next used.
 func (l *Limiter[C]) findKey(c C, r *request.Record, m *mount) ([]byte, bool) {
+	if l.call.Key == nil && !l.watching() {
+		r.Buf = keys.AppendDefault(r.Buf[:0], r)
+		return r.Buf, true
+	}
 	r.CookiesEncrypted = m.beforeDecryption != nil && m.beforeDecryption.Cover(l.fiber.Path(c))
 	key, hasKey := l.keyOf(c, r, r.Buf[:0])
 	if cap(key) > cap(r.Buf) { // not key itself, which may be memory of the key function's
@@ -237,14 +241,7 @@ func (l *Limiter[C]) keyOf(c C, r *request.Record, buf []byte) ([]byte, bool) {
 	return l.call.Key(c, buf)
 }
 
-// rulesFor returns the request's limits: none if it is not to be counted.
-func (l *Limiter[C]) rulesFor(c C, r *request.Record, d *count.Decision) []limits.Rule {
-	if !l.call.chooses() {
-		return l.plan.Defaults
-	}
-	return l.askForLimits(c, r, d)
-}
-
+// askForLimits returns the limits that the callback chooses: none if the request is not to be counted.
 func (l *Limiter[C]) askForLimits(c C, r *request.Record, d *count.Decision) []limits.Rule {
 	asking := len(r.Asking)
 	r.Asking = append(r.Asking, &l.style)

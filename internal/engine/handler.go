@@ -75,7 +75,10 @@ func (l *Limiter[C]) prepareFor(c C, r *request.Record, d *count.Decision, kind 
 	if !hasKey {
 		return false
 	}
-	rules := l.rulesFor(c, r, d)
+	rules := l.plan.Defaults
+	if l.call.chooses() {
+		rules = l.askForLimits(c, r, d)
+	}
 	if len(rules) > 0 {
 		l.counter.Prepare(d, kind, key, rules, 1)
 	}

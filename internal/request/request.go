@@ -59,8 +59,8 @@ func Of(ctx *fasthttp.RequestCtx) *Record {
 
 // Open returns the request's Record, which it makes if need be.
 func Open(ctx *fasthttp.RequestCtx, app *web.App) *Record {
-	r := Of(ctx)
-	if r == nil {
+	r, known := ctx.UserValue(recordKey{}).(*Record)
+	if !known {
 		r = records.Get().(*Record)
 		r.Ctx = ctx
 		ctx.SetUserValue(recordKey{}, r)
