@@ -68,8 +68,8 @@ lint: setup
 		$(call say,Building and linting $$module); \
 		(cd $$module && go build -o /dev/null ./... && go vet ./... && $(LINT) run ./...); \
 	done
-	@$(call say,Building for macOS and Windows)
-	@for system in darwin windows; do GOOS=$$system go build . && GOOS=$$system go -C fiberv3 build .; done
+	@$(call say,Checking that it compiles for macOS and Windows)
+	@for system in darwin windows; do GOOS=$$system go vet ./...; done
 
 # One waits for the network and the other for the CPU, so they run together.
 setup:

@@ -18,6 +18,7 @@ require (
 	github.com/redis/rueidis v1.0.80
 	github.com/limiter/limiter v0.0.0-20270102130422-12ce8110243b
 	github.com/valkey-io/valkey-go v1.0.80
+	github.com/valyala/fasthttp v1.51.0
 	golang.org/x/mod v0.44.0
 )
 
@@ -38,7 +39,6 @@ require (
 	github.com/mattn/go-sqlite3 v1.14.50 // indirect
 	github.com/rivo/uniseg v0.2.0 // indirect
 	github.com/valyala/bytebufferpool v1.0.0 // indirect
-	github.com/valyala/fasthttp v1.51.0 // indirect
 	github.com/valyala/tcplisten v1.0.0 // indirect
 	github.com/yuin/gopher-lua v1.1.1 // indirect
 	go.uber.org/atomic v1.11.0 // indirect
