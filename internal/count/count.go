@@ -98,7 +98,7 @@ func (c *Counter) takeAll(ctx context.Context, d *Decision) {
 // to spare for any other requests that are under way. Taking from all limits at
 // once then disturbs nobody.
 func (c *Counter) likelyToFit(d *Decision, others int64) bool {
-	const spare = 4
+	const spare = 64
 	for i := 0; len(d.Parts) > 1 && i < len(d.Parts); i++ {
 		p := &d.Parts[i]
 		if c.ledger.Left(&p.Hit)/(1+spare*others) < p.Op.Cost {
