@@ -62,7 +62,11 @@ func (l *Limiter) Handler() fiber.Handler { return l.handler }
 // handle is the request path.
 func (l *Limiter) handle(c fiber.Ctx) (err error) {
 	visit := l.engine.Enter(c, c.App().Server(), c.RequestCtx())
-	defer func() { l.engine.Leave(c, visit, err) }() // the outermost limiter writes the headers
+	defer func() {
+		if !c.IsAbandoned() {
+			visit.Leave(err) // the outermost limiter writes the headers
+		}
+	}()
 
 	switch step, decision := l.engine.Decide(c, visit); step { // scope, key, limit, count
 	case engine.Refuse:

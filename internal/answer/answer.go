@@ -92,6 +92,7 @@ type Writer struct {
 	buf                           []byte
 	names                         []string // of the items in a list
 	limit, remaining, reset, wait number
+	body                          body
 }
 
 // number remembers its digits: most of a response's numbers are the last one's, or nearly.

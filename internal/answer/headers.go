@@ -12,21 +12,24 @@ import (
 
 // names is one set of three headers. They are in fasthttp's own case, which
 // SetCanonical takes on trust.
-type names struct{ limit, remaining, reset []byte }
+type names struct {
+	set                     core.Headers
+	limit, remaining, reset []byte
+}
 
 var (
-	plainNames = names{[]byte("Ratelimit-Limit"), []byte("Ratelimit-Remaining"), []byte("Ratelimit-Reset")}
-	xNames     = names{[]byte("X-Ratelimit-Limit"), []byte("X-Ratelimit-Remaining"), []byte("X-Ratelimit-Reset")}
+	plainNames = names{core.RateLimitHeaders, []byte("Ratelimit-Limit"), []byte("Ratelimit-Remaining"), []byte("Ratelimit-Reset")}
+	xNames     = names{core.XRateLimitHeaders, []byte("X-Ratelimit-Limit"), []byte("X-Ratelimit-Remaining"), []byte("X-Ratelimit-Reset")}
 )
 
 // Headers writes the headers of the limiters that counted a request, outermost first.
 func (w *Writer) Headers(h *fasthttp.ResponseHeader, stack []Decision) {
 	sets := setsOf(stack)
 	if sets&core.RateLimitHeaders != 0 {
-		w.writeThree(h, tightest(stack, core.RateLimitHeaders), &plainNames)
+		w.writeThree(h, stack, &plainNames)
 	}
 	if sets&core.XRateLimitHeaders != 0 {
-		w.writeThree(h, tightest(stack, core.XRateLimitHeaders), &xNames)
+		w.writeThree(h, stack, &xNames)
 	}
 	if sets&core.IETFHeaders != 0 {
 		w.writeList(h, policyName, stack, appendPolicy)
@@ -41,21 +44,17 @@ func setsOf(stack []Decision) (sets core.Headers) {
 	return sets
 }
 
-// tightest returns the limiter that refused, else the one with least remaining.
-func tightest(stack []Decision, set core.Headers) (shown *count.Part) {
+// writeThree shows the limiter that refused, else the one with least remaining.
+func (w *Writer) writeThree(h *fasthttp.ResponseHeader, stack []Decision, names *names) {
+	var p *count.Part
 	for _, d := range stack {
-		if !d.shows(set) {
-			if d.Stopped() {
-				return nil // another limiter's figures would explain nothing
-			}
-		} else if shown == nil || d.Lead.Tighter(shown) {
-			shown = d.Lead
+		switch shows := d.shows(names.set); {
+		case !shows && d.Stopped():
+			return // another limiter's figures would explain nothing
+		case shows && (p == nil || d.Lead.Tighter(p)):
+			p = d.Lead
 		}
 	}
-	return shown
-}
-
-func (w *Writer) writeThree(h *fasthttp.ResponseHeader, p *count.Part, names *names) {
 	if p != nil {
 		h.SetCanonical(names.limit, w.limit.of(p.Rule.Size()))
 		h.SetCanonical(names.remaining, w.remaining.of(p.Result.Remaining))

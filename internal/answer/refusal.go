@@ -1,6 +1,8 @@
 package answer
 
 import (
+	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/valyala/fasthttp"
@@ -31,7 +33,7 @@ func (w *Writer) Refuse(h *fasthttp.ResponseHeader, d Decision, stack []Decision
 		}
 	}
 	if earlier.allowsOrigin {
-		w.expose(h, earlier.exposed, setsOf(stack))
+		h.SetCanonical(exposeName, w.exposing(earlier.exposed, setsOf(stack)))
 	}
 	h.SetStatusCode(fasthttp.StatusTooManyRequests)
 	if d.Outcome == core.Unavailable {
@@ -46,15 +48,29 @@ func (w *Writer) Refuse(h *fasthttp.ResponseHeader, d Decision, stack []Decision
 
 // Body writes the JSON body for d.
 func (w *Writer) Body(response *fasthttp.Response, d Decision) {
-	start := d.Style.Body
+	start, wait := d.Style.Body, seconds(d.retryAfter())
 	if d.Outcome == core.Unavailable {
 		start = unavailableBody
 	}
-	w.buf = append(w.buf[:0], start...)
-	w.buf = append(w.buf, w.wait.of(seconds(d.retryAfter()))...)
-	w.buf = append(w.buf, '}')
+	if w.body.start != start || w.body.wait != wait {
+		w.body.set(start, wait)
+	}
 	response.Header.SetContentTypeBytes(jsonType)
-	response.SetBody(w.buf)
+	response.SetBody(w.body.json)
+}
+
+// body is the last one written. In a flood, the next is the same.
+type body struct {
+	start string
+	wait  int64
+	json  []byte
+}
+
+func (b *body) set(start string, wait int64) {
+	b.start, b.wait = start, wait
+	b.json = append(b.json[:0], start...)
+	b.json = strconv.AppendInt(b.json, wait, 10)
+	b.json = append(b.json, '}')
 }
 
 // cacheRules are the headers that a shared cache may obey before Cache-Control.
@@ -68,42 +84,50 @@ type earlierHeaders struct {
 
 // inspect makes one pass, which is quicker than to look up each name.
 func inspect(h *fasthttp.ResponseHeader) (earlier earlierHeaders) {
-	h.VisitAll(func(key, value []byte) {
-		switch name := text.String(key); name {
-		case fasthttp.HeaderContentType:
+	h.VisitAll(func(name, value []byte) {
+		switch string(name) {
+		case fasthttp.HeaderContentType, fasthttp.HeaderVary:
 		case fasthttp.HeaderAccessControlAllowOrigin:
 			earlier.allowsOrigin = true
 		case fasthttp.HeaderAccessControlExposeHeaders:
 			earlier.exposed = value
 		default:
-			for _, rule := range cacheRules {
-				earlier.cacheRules = earlier.cacheRules || len(rule) == len(name) && strings.EqualFold(rule, name)
-			}
+			earlier.cacheRules = earlier.cacheRules || isCacheRule(text.String(name))
 		}
 	})
 	return earlier
 }
 
-var exposed = []struct {
-	set   core.Headers
-	names string
-}{
-	{core.RateLimitHeaders, ", RateLimit-Limit, RateLimit-Remaining, RateLimit-Reset"},
-	{core.XRateLimitHeaders, ", X-RateLimit-Limit, X-RateLimit-Remaining, X-RateLimit-Reset"},
-	{core.IETFHeaders, ", RateLimit-Policy, RateLimit"},
+func isCacheRule(name string) bool {
+	return slices.ContainsFunc(cacheRules, func(rule string) bool { return len(rule) == len(name) && strings.EqualFold(rule, name) })
 }
 
-// expose lets a script from an allowed origin read our headers, beside the app's own.
-func (w *Writer) expose(h *fasthttp.ResponseHeader, own []byte, sets core.Headers) {
-	w.buf = append(w.buf[:0], own...)
-	if len(w.buf) > 0 {
-		w.buf = append(w.buf, ", "...)
-	}
-	w.buf = append(w.buf, retryName...)
-	for _, e := range exposed {
-		if sets&e.set != 0 {
-			w.buf = append(w.buf, e.names...)
+// exposed lists our headers, for each choice of sets.
+var exposed = func() (lists [core.NoHeaders][]byte) {
+	for sets := range core.NoHeaders {
+		list := fasthttp.HeaderRetryAfter
+		if sets&core.RateLimitHeaders != 0 {
+			list += ", RateLimit-Limit, RateLimit-Remaining, RateLimit-Reset"
 		}
+		if sets&core.XRateLimitHeaders != 0 {
+			list += ", X-RateLimit-Limit, X-RateLimit-Remaining, X-RateLimit-Reset"
+		}
+		if sets&core.IETFHeaders != 0 {
+			list += ", RateLimit-Policy, RateLimit"
+		}
+		lists[sets] = []byte(list)
 	}
-	h.SetCanonical(exposeName, w.buf)
+	return lists
+}()
+
+// exposing returns the headers that a script from an allowed origin may read: the app's own, and ours.
+func (w *Writer) exposing(own []byte, sets core.Headers) []byte {
+	ours := exposed[sets&^core.NoHeaders]
+	if len(own) == 0 {
+		return ours
+	}
+	w.buf = append(w.buf[:0], own...)
+	w.buf = append(w.buf, ", "...)
+	w.buf = append(w.buf, ours...)
+	return w.buf
 }

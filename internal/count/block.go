@@ -41,7 +41,7 @@ func (c *Counter) lockOut(ctx context.Context, d *Decision) {
 	guard.Op.Kind, guard.Op.Cost = storage.Block, 1
 	guard.Op.Charged = d.Now + max(step.Milliseconds(), d.Lead.Result.RetryIn)
 	c.apply(context.WithoutCancel(ctx), d, guard)
-	c.conclude(d)
+	d.conclude()
 }
 
 // Block refuses key for the given time. If the store fails, it holds in this

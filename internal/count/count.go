@@ -16,9 +16,10 @@ func (c *Counter) Count(ctx context.Context, d *Decision) {
 
 // Try is Count for a caller that says whether a refusal locks the key out.
 func (c *Counter) Try(ctx context.Context, d *Decision, locksOut bool) {
-	generation, known := c.refusals.recall(d)
 	switch {
-	case known:
+	case c.refusals != nil && c.refusals.recall(d):
+		d.conclude()
+		return
 	case len(d.parts) == 1:
 		c.apply(ctx, d, &d.parts[0])
 	case d.Kind == storage.Take:
@@ -26,21 +27,29 @@ func (c *Counter) Try(ctx context.Context, d *Decision, locksOut bool) {
 	default:
 		c.applyAll(ctx, d, d.inOrder())
 	}
-	c.conclude(d)
+	d.conclude()
 	switch {
-	case d.took() && d.wantsSlots:
-		c.holdSlots(d)
-	case d.took() || known:
-	default:
+	case !d.took():
 		if locksOut && d.Kind == storage.Take {
 			c.lockOut(ctx, d)
 		}
-		c.refusals.note(d, generation)
+		if c.refusals != nil {
+			c.refusals.note(d)
+		}
+	case d.wantsSlots:
+		c.holdSlots(d)
 	}
 }
 
-// conclude is the one place that gives a Decision its outcome.
-func (c *Counter) conclude(d *Decision) {
+// conclude gives d its outcome. Most requests have one limit, and fit it.
+func (d *Decision) conclude() {
+	d.Lead, d.Outcome = &d.parts[0], core.Admitted
+	if len(d.parts) > 1 || !d.Lead.Fits {
+		d.weigh()
+	}
+}
+
+func (d *Decision) weigh() {
 	fits := d.allFit()
 	if !fits {
 		d.spreadBlock()
@@ -48,8 +57,7 @@ func (c *Counter) conclude(d *Decision) {
 	d.findLead()
 	switch {
 	case fits:
-		d.Outcome = core.Admitted
-	case c.DryRun:
+	case d.Counter.DryRun:
 		d.Outcome = core.WouldRefuse
 	case d.Lead.HasFigures() && !d.Lead.Fits:
 		d.Outcome = core.Refused

@@ -19,6 +19,12 @@ type storedName struct {
 // keepOneIn keeps keys that come only once from costing an allocation each.
 const keepOneIn = 16
 
+func (c *Counter) nameAll(d *Decision, key []byte) {
+	for i := range d.parts {
+		c.name(d, &d.parts[i], key)
+	}
+}
+
 // name gives p what the store knows it by.
 func (c *Counter) name(d *Decision, p *Part, key []byte) {
 	if c.names == nil {

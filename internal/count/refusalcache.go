@@ -12,7 +12,7 @@ import (
 const refusalLife = 1000
 
 // refusalCache spares the store a refused client's flood. It holds the counts
-// that led to refusals, and uses them only to refuse. A nil cache holds nothing.
+// that led to refusals, and uses them only to refuse.
 type refusalCache struct {
 	generation atomic.Uint64 // moves on at a reset, which voids the counts asked for before it
 	onlyBlocks atomic.Bool   // because refunds can make room at any moment
@@ -34,24 +34,17 @@ func (r *refusalCache) slot(d *Decision) *atomic.Pointer[refusal] {
 	return &r.seen[d.parts[0].Hash.Bits()%uint64(len(r.seen))]
 }
 
-// recall refuses d if recent counts do. It returns the generation to give to note.
-func (r *refusalCache) recall(d *Decision) (generation uint64, refused bool) {
-	if r != nil {
-		generation, refused = r.replay(d)
-	}
-	return generation, refused
-}
-
-func (r *refusalCache) replay(d *Decision) (generation uint64, refused bool) {
-	generation = r.generation.Load()
+// recall refuses d if recent counts do.
+func (r *refusalCache) recall(d *Decision) (refused bool) {
+	d.generation = r.generation.Load()
 	seen := r.slot(d).Load()
-	if seen == nil || d.Kind != storage.Take || len(seen.counts) != len(d.parts) || seen.generation != generation || uint64(d.Now-seen.at) >= refusalLife {
-		return generation, false
+	if seen == nil || d.Kind != storage.Take || len(seen.counts) != len(d.parts) || seen.generation != d.generation || uint64(d.Now-seen.at) >= refusalLife {
+		return false
 	}
 	for i := range d.parts {
 		p, known := &d.parts[i], &seen.counts[i]
 		if known.hash != p.Hash {
-			return generation, false
+			return false
 		}
 		peek := p.Op
 		peek.Kind = storage.Peek
@@ -60,17 +53,16 @@ func (r *refusalCache) replay(d *Decision) (generation uint64, refused bool) {
 		blocked := known.state.BlockedUntil() > d.Now
 		refused = refused || blocked || !p.Fits && !p.Op.InFlight && !r.onlyBlocks.Load()
 	}
-	return generation, refused
+	return refused
 }
 
 // note follows each Decision but a take that was admitted.
-func (r *refusalCache) note(d *Decision, generation uint64) {
+func (r *refusalCache) note(d *Decision) {
 	switch {
-	case r == nil:
 	case d.Kind == storage.Reset:
 		r.generation.Add(1)
 	case d.Kind == storage.Take && d.Err == nil && (d.Blocked || !r.onlyBlocks.Load()):
-		seen := &refusal{generation, d.Now, make([]knownCount, len(d.parts))}
+		seen := &refusal{d.generation, d.Now, make([]knownCount, len(d.parts))}
 		for i := range d.parts {
 			seen.counts[i] = knownCount{d.parts[i].Hash, d.parts[i].Result.State}
 		}

@@ -10,7 +10,6 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/valyala/fasthttp"
@@ -52,8 +51,7 @@ type Limiter[C any] struct {
 	open     sync.Once
 	counter  *count.Counter
 
-	mounts  atomic.Pointer[[]*mount] // copied on write
-	mountMu sync.Mutex
+	mounts mounts
 	firstRequests
 	listing *listing[C] // nil unless a dashboard watches
 }
@@ -112,27 +110,18 @@ type Visit struct {
 	mount  *mount
 }
 
-// Enter begins a Visit, which must end in Leave. app stands for c.App(), and ctx is c's request.
+// Enter begins a Visit. app stands for c.App(), and ctx is c's request.
 func (l *Limiter[C]) Enter(c C, app *fasthttp.Server, ctx *fasthttp.RequestCtx) Visit {
-	m := l.knownMount(app)
+	m := l.mounts.find(app)
 	if m == nil {
 		m = l.newMount(c, app)
 	}
-	r := request.Open(ctx, m.App)
-	r.Enter()
-	return Visit{r, m}
+	return Visit{request.Enter(ctx, m.App), m}
 }
 
-// Leave ends a Visit, given the handler's error.
-func (l *Limiter[C]) Leave(c C, v Visit, err error) {
-	switch {
-	case l.abandoned(c): // the handler can still reach the Record, so it is left alone
-	case err != nil:
-		v.record.Leave(l.fiber.StatusOf(err))
-	default:
-		v.record.Leave(0)
-	}
-}
+// Leave ends v, given the handler's error. It must be called unless the request
+// was abandoned, in which case the handler can still reach the Record.
+func (v Visit) Leave(err error) { v.record.Leave(err, v.mount.statusOf) }
 
 func (l *Limiter[C]) abandoned(c C) bool { return l.fiber.Abandoned != nil && l.fiber.Abandoned(c) }
 
@@ -175,54 +164,50 @@ func (l *Limiter[C]) skips(c C, r *request.Record) bool {
 
 // decide counts the request, and returns nil if there is nothing more to do about it.
 func (l *Limiter[C]) decide(c C, r *request.Record, m *mount) *count.Decision {
-	// The limiter may be mounted twice on the way, or the request re-routed.
-	switch earlier := r.Find(&l.style); {
-	case earlier.Decision == nil:
-	case earlier.Stopped():
-		return earlier.Decision
-	case earlier.Refunded():
-		r.Drop(earlier)
-	default:
-		return nil
+	if len(r.Decisions) > 0 {
+		if d, counted := r.Recall(&l.style); counted {
+			return d
+		}
 	}
-
-	d := r.Spare()
 	rules := l.plan.Defaults
 	if l.limitBeforeKey {
-		rules = l.askForLimits(c, r, d)
+		rules = l.askForLimits(c, r, r.Spare())
 		if len(rules) == 0 {
 			return nil
 		}
 	}
-	key, hasKey := l.findKey(c, r, m)
+	key, hasKey := r.Buf[:0], true
+	if l.call.Key == nil && !l.watching() {
+		r.Buf = keys.AppendDefault(key, r)
+		key = r.Buf
+	} else {
+		key, hasKey = l.findKey(c, r, m)
+	}
 	if !hasKey {
 		l.observeNoKey(c, r)
 		return nil
 	}
 	if !l.limitBeforeKey && l.call.chooses() {
-		rules = l.askForLimits(c, r, d)
+		rules = l.askForLimits(c, r, r.Spare())
 	}
 	if len(rules) == 0 {
 		return nil
 	}
 
-	l.counter.Prepare(d, storage.Take, key, rules, l.costOf(c))
-	l.counter.Count(context.Background(), d)
-	shown := r.Add(&l.style)
+	cost := l.costOf(c)
+	d := r.Add(&l.style)
+	l.counter.Prepare(d.Decision, storage.Take, key, rules, cost)
+	l.counter.Count(context.Background(), d.Decision)
 	if l.counting.Observer != nil {
-		l.observe(c, r, shown)
-	} else if d.Stopped() {
+		l.observe(c, r, d)
+	} else if len(r.Decisions) > 1 && d.Stopped() {
 		overrule(r.Decisions)
 	}
-	return d
+	return d.Decision
 }
 
 // findKey returns the request's key, which lasts until r.Buf is next used.
 func (l *Limiter[C]) findKey(c C, r *request.Record, m *mount) ([]byte, bool) {
-	if l.call.Key == nil && !l.watching() {
-		r.Buf = keys.AppendDefault(r.Buf[:0], r)
-		return r.Buf, true
-	}
 	r.CookiesEncrypted = m.beforeDecryption != nil && m.beforeDecryption.Cover(l.fiber.Path(c))
 	key, hasKey := l.keyOf(c, r, r.Buf[:0])
 	if cap(key) > cap(r.Buf) { // not key itself, which may be memory of the key function's

@@ -1,7 +1,7 @@
 package engine
 
 import (
-	"slices"
+	"sync"
 	"sync/atomic"
 
 	"github.com/valyala/fasthttp"
@@ -16,6 +16,7 @@ const mostMounts = 8
 type mount struct {
 	server *fasthttp.Server // each app has its own, and its type is the same in both Fibers
 	*web.App
+	statusOf func(error) int
 
 	// The paths on which cors, or encryptcookie, comes after the limiter.
 	beforeCORS, beforeDecryption web.Prefixes
@@ -27,22 +28,39 @@ type mount struct {
 	lookedAt atomic.Int64 // Unix seconds
 }
 
-func (l *Limiter[C]) knownMount(server *fasthttp.Server) *mount {
-	if mounts := l.mounts.Load(); mounts != nil {
-		for _, m := range *mounts {
-			if m.server == server {
-				return m
-			}
+// mounts is a limiter's mount in each app. A new one replaces the oldest.
+type mounts struct {
+	mu   sync.Mutex // for writing
+	kept int
+	all  [mostMounts]atomic.Pointer[mount]
+}
+
+func (ms *mounts) find(server *fasthttp.Server) *mount {
+	for i := range ms.all {
+		if m := ms.all[i].Load(); m == nil || m.server == server {
+			return m
 		}
 	}
 	return nil
+}
+
+// keep returns the app's mount, and reports whether it is the limiter's first.
+func (ms *mounts) keep(m *mount) (known *mount, first bool) {
+	ms.mu.Lock()
+	defer ms.mu.Unlock()
+	if known := ms.find(m.server); known != nil {
+		return known, false
+	}
+	ms.all[ms.kept%mostMounts].Store(m)
+	ms.kept++
+	return m, ms.kept == 1
 }
 
 // newMount runs at an app's first request, when its routes are complete.
 func (l *Limiter[C]) newMount(c C, server *fasthttp.Server) *mount {
 	routes := l.fiber.Routes(c)
 	m := &mount{
-		server: server, App: l.fiber.App(c),
+		server: server, App: l.fiber.App(c), statusOf: l.fiber.StatusOf,
 		beforeCORS:       routes.Behind(l.handler, web.CORS),
 		beforeDecryption: routes.Behind(l.handler, web.EncryptCookie),
 	}
@@ -50,26 +68,11 @@ func (l *Limiter[C]) newMount(c C, server *fasthttp.Server) *mount {
 	l.nameAfterPlace(routes, m.App)
 	l.listing.mountedIn(routes)
 
-	known, first := l.keepMount(m)
+	known, first := l.mounts.keep(m)
 	if first {
 		l.checkMount(m)
 	}
 	return known
-}
-
-// keepMount returns the app's mount, and reports whether it is the limiter's first.
-func (l *Limiter[C]) keepMount(m *mount) (known *mount, first bool) {
-	l.mountMu.Lock()
-	defer l.mountMu.Unlock()
-	if known := l.knownMount(m.server); known != nil {
-		return known, false
-	}
-	mounts := []*mount{m}
-	if old := l.mounts.Load(); old != nil {
-		mounts = slices.Concat(mounts, (*old)[:min(len(*old), mostMounts-1)])
-	}
-	l.mounts.Store(&mounts)
-	return m, len(mounts) == 1
 }
 
 // closeLooks is how many of the first refusals are checked for a mistake in the

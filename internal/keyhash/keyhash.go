@@ -8,6 +8,8 @@ import (
 	"encoding/binary"
 	"encoding/hex"
 	"hash/maphash"
+	"math/bits"
+	"math/rand/v2"
 )
 
 // Key is the bytes of a key. Only this module can read or make one.
@@ -62,10 +64,22 @@ type Counter struct {
 	Name   string
 }
 
+var nameSeed = maphash.MakeSeed()
+
+// Salt sets the counter's private hashes apart from those of other counters.
+func (c Counter) Salt() uint64 {
+	salt := uint64(c.Length<<8|int64(c.Kind)) * 0x9e3779b97f4a7c15
+	if c.Name != "" {
+		salt += maphash.String(nameSeed, c.Name)
+	}
+	return salt
+}
+
 // Hasher hashes a key together with its limiter's identity.
 type Hasher struct {
-	seed maphash.Seed
-	id   [sha256.Size]byte
+	seed   maphash.Seed
+	secret [3]uint64
+	id     [sha256.Size]byte
 }
 
 // NewHasher returns the Hasher of a limiter.
@@ -76,16 +90,30 @@ func NewHasher(identity string, sliding bool, secret string) Hasher {
 	}
 	mac := hmac.New(sha256.New, []byte(secret))
 	mac.Write([]byte(algorithm + identity))
-	return Hasher{maphash.MakeSeed(), [sha256.Size]byte(mac.Sum(nil))}
+	return Hasher{
+		seed:   maphash.MakeSeed(),
+		secret: [3]uint64{rand.Uint64(), rand.Uint64() | 1, rand.Uint64() | 1},
+		id:     [sha256.Size]byte(mac.Sum(nil)),
+	}
 }
 
-// Private is the fast hash, for a table that nobody else sees.
-func (h *Hasher) Private(key []byte, counter *Counter) uint64 {
-	hash := maphash.Bytes(h.seed, key) ^ uint64(counter.Length<<8|int64(counter.Kind))*0x9e3779b97f4a7c15
-	if counter.Name != "" {
-		hash += 3 * maphash.String(h.seed, counter.Name)
+// addressKeySize is the length of the key of an IPv4 address.
+const addressKeySize = 6
+
+// Private is the fast hash of a key, for a table that nobody else sees. Each of
+// the key's counters adds its [Counter.Salt].
+func (h *Hasher) Private(key []byte) uint64 {
+	if len(key) != addressKeySize {
+		return maphash.Bytes(h.seed, key)
 	}
-	return hash
+	word := uint64(binary.BigEndian.Uint16(key))<<32 | uint64(binary.BigEndian.Uint32(key[2:]))
+	// After one round, neighbouring addresses would crowd together under some secrets.
+	return fold(fold(word^h.secret[0], h.secret[1]), h.secret[2])
+}
+
+func fold(a, b uint64) uint64 {
+	hi, lo := bits.Mul64(a, b)
+	return hi ^ lo
 }
 
 // Shared is the first half of SHA-256(id, counter, key). The id is as secret as

@@ -42,7 +42,11 @@ func (by By[C]) app(c C) *web.App {
 
 // AppendDefault appends the key of a limiter that has no key function.
 func AppendDefault(buf []byte, r *request.Record) []byte {
-	if key, ok := appendAddress(buf, r.Client().Addr, defaultV6Bits); ok {
+	addr := r.Client().Addr
+	if addr.Is4() { // spares most requests a call
+		return appendIPv4(buf, addr.As4())
+	}
+	if key, ok := appendAddress(buf, addr, defaultV6Bits); ok {
 		return key
 	}
 	return append(append(buf, kindAgent), r.Ctx.Request.Header.UserAgent()...)

@@ -133,17 +133,20 @@ func v6Bits(given []int) int {
 	return given[0]
 }
 
+func appendIPv4(buf []byte, b [4]byte) []byte {
+	return append(buf, kindAddress, 0, b[0], b[1], b[2], b[3])
+}
+
 func appendAddress(buf []byte, addr netip.Addr, v6Bits int) ([]byte, bool) {
 	if addr.Is4() {
-		b := addr.As4()
-		return append(buf, kindAddress, 0, b[0], b[1], b[2], b[3]), true
+		return appendIPv4(buf, addr.As4()), true
 	}
 	if !addr.IsValid() {
 		return buf, false
 	}
 	network := clientaddr.Network(addr, v6Bits)
 	if network.Addr().Is4() {
-		return appendAddress(buf, network.Addr(), v6Bits)
+		return appendIPv4(buf, network.Addr().As4()), true
 	}
 	b := network.Addr().As16()
 	return append(append(buf, kindAddress, byte(network.Bits())), b[:(network.Bits()+7)/8]...), true

@@ -32,6 +32,8 @@ type Rule struct {
 	Op storage.Op
 	// Counter tells this limit's counts from the limiter's others.
 	Counter keyhash.Counter
+	// Salt is the Counter's.
+	Salt uint64
 	// Limit is what the Rule was made from.
 	Limit core.Limit
 }
@@ -51,6 +53,7 @@ const (
 var guard = Rule{
 	Op:      storage.Op{Max: math.MaxInt64, Window: day.Milliseconds(), KeepsEnd: true},
 	Counter: keyhash.Counter{Kind: blockGuard},
+	Salt:    keyhash.Counter{Kind: blockGuard}.Salt(),
 }
 
 // set makes r the Rule for a Limit that has no mistake, and has a Window or a Period.
@@ -81,6 +84,7 @@ func (r *Rule) set(limit *core.Limit, sliding, lengthVaries bool) {
 	if limit.Name != "" || lengthVaries && limit.Period == 0 {
 		r.Counter.Length = 0
 	}
+	r.Salt = r.Counter.Salt()
 }
 
 // setBucket brings the rate to numbers that storage can multiply exactly. Only a

@@ -57,26 +57,37 @@ func Of(ctx *fasthttp.RequestCtx) *Record {
 	return r
 }
 
-// Open returns the request's Record, which it makes if need be.
-func Open(ctx *fasthttp.RequestCtx, app *web.App) *Record {
+// Enter notes that a request passes through a limiter, which must Leave. It returns
+// the request's Record, which it makes if need be.
+func Enter(ctx *fasthttp.RequestCtx, app *web.App) *Record {
 	r, known := ctx.UserValue(recordKey{}).(*Record)
 	if !known {
 		r = records.Get().(*Record)
 		r.Ctx = ctx
 		ctx.SetUserValue(recordKey{}, r)
+	} else if r.depth == 0 && len(r.Decisions) > 0 {
+		r.comeBack()
 	}
-	if r.App != app {
-		r.App, r.clientKnown = app, false
-	}
+	r.setApp(app)
+	r.depth++
 	return r
 }
 
-// Enter notes that the request passes through a limiter, which must Leave.
-func (r *Record) Enter() {
-	if r.depth == 0 && len(r.Decisions) > 0 {
-		r.comeBack()
+// Open is Enter for a call that is not on the request's way through a limiter.
+func Open(ctx *fasthttp.RequestCtx, app *web.App) *Record {
+	if r := Of(ctx); r != nil {
+		r.setApp(app)
+		return r
 	}
-	r.depth++
+	r := Enter(ctx, app)
+	r.depth--
+	return r
+}
+
+func (r *Record) setApp(app *web.App) {
+	if r.App != app {
+		r.App, r.clientKnown = app, false
+	}
 }
 
 // comeBack tells a request that has been re-routed from a new one. A server resets
@@ -88,18 +99,18 @@ func (r *Record) comeBack() {
 	}
 }
 
-// Leave follows Enter. status is the one that the handler's error will get, or 0.
-func (r *Record) Leave(status int) {
+// Leave follows Enter. err is the handler's, and statusOf tells the status that it will get.
+func (r *Record) Leave(err error, statusOf func(error) int) {
 	r.depth--
 	if r.depth > 0 {
 		return
 	}
 	h := &r.Ctx.Response.Header
-	r.failed = status != 0
-	if status == 0 {
-		status = h.StatusCode()
-		r.failed = status == fasthttp.StatusNotFound
+	status := h.StatusCode()
+	if err != nil {
+		status = statusOf(err)
 	}
+	r.failed = err != nil || status == fasthttp.StatusNotFound
 	if len(r.Decisions) == 0 {
 		r.clientKnown = false // Enter cannot tell if the next request is another
 		return
@@ -175,25 +186,24 @@ func (r *Record) Client() web.Client {
 
 // Spare returns the Decision that the next Add will keep.
 func (r *Record) Spare() *count.Decision {
-	if spare := r.Decisions[len(r.Decisions):cap(r.Decisions)]; len(spare) > 0 && spare[0].Decision != nil {
-		return spare[0].Decision
-	}
-	return r.newSpare()
-}
-
-func (r *Record) newSpare() *count.Decision {
-	d := count.NewDecision()
-	r.Decisions = append(r.Decisions, answer.Decision{Decision: d})[:len(r.Decisions)]
+	d := r.Add(nil).Decision
+	r.Decisions = r.Decisions[:len(r.Decisions)-1]
 	return d
 }
 
-// Add keeps the spare Decision, for the limiter that has style.
+// Add returns a Decision to fill in, for the limiter that has style.
 func (r *Record) Add(style *answer.Style) answer.Decision {
 	n := len(r.Decisions)
+	if n == cap(r.Decisions) {
+		r.Decisions = append(r.Decisions, answer.Decision{})
+	}
 	r.Decisions = r.Decisions[:n+1]
-	r.Decisions[n].Style = style
-	r.Shown = false
-	return r.Decisions[n]
+	d := &r.Decisions[n]
+	if d.Decision == nil {
+		d.Decision = count.NewDecision()
+	}
+	d.Style, r.Shown = style, false
+	return *d
 }
 
 // Find returns the Decision of the limiter that has style, or the zero one.
@@ -206,8 +216,24 @@ func (r *Record) Find(style *answer.Style) answer.Decision {
 	return answer.Decision{}
 }
 
-// Drop forgets a Decision that was refunded, so that the request can count anew.
-func (r *Record) Drop(d answer.Decision) {
+// Recall reports whether the limiter that has style has counted the request already:
+// it may be mounted twice on the way, or the request re-routed. It returns the
+// Decision if that stopped the request.
+func (r *Record) Recall(style *answer.Style) (stopped *count.Decision, counted bool) {
+	switch earlier := r.Find(style); {
+	case earlier.Decision == nil:
+		return nil, false
+	case earlier.Stopped():
+		return earlier.Decision, true
+	case earlier.Refunded():
+		r.drop(earlier)
+		return nil, false
+	}
+	return nil, true
+}
+
+// drop forgets a Decision that was refunded, so that the request can count anew.
+func (r *Record) drop(d answer.Decision) {
 	r.Decisions = slices.DeleteFunc(r.Decisions, func(other answer.Decision) bool { return other == d })
 	d.ReleaseSlots(context.Background())
 	d.Free()

@@ -34,6 +34,12 @@ func (s *slot) expires() int64 {
 	return s.ends>>retentionBits + 1<<(s.ends&(1<<retentionBits-1)) - 1
 }
 
+// serves reports whether s is right for op as it is, apart from its counts.
+func (s *slot) serves(op *storage.Op, refused bool) bool {
+	retentionVaries := op.KeepsEnd && op.Sliding
+	return (!refused || s.tag&protected != 0) && !op.InFlight && !retentionVaries
+}
+
 // shard is a hash table with linear probing, at most three quarters full.
 type shard struct {
 	shardHead
@@ -58,19 +64,23 @@ func (sh *shard) after(i int) int {
 	return i + 1
 }
 
-// load returns the index and State of a key, or -1.
-func (sh *shard) load(hash uint64) (int, storage.State) {
-	if sh.used == 0 {
-		return -1, storage.State{}
-	}
-	for i := sh.home(hash); ; i = sh.after(i) {
-		switch s := &sh.slots[i]; {
-		case s.tag == 0:
-			return -1, storage.State{}
-		case s.tag|flags == hash|flags:
-			return i, storage.State{End: s.ends >> retentionBits, Count: s.count, Previous: s.previous}
+// find returns the index of a key, or -1.
+func (sh *shard) find(hash uint64) int {
+	for i := sh.home(hash); sh.used > 0 && sh.slots[i].tag != 0; i = sh.after(i) {
+		if sh.slots[i].tag|flags == hash|flags {
+			return i
 		}
 	}
+	return -1
+}
+
+// stateAt takes a result of find.
+func (sh *shard) stateAt(i int) storage.State {
+	if i < 0 {
+		return storage.State{}
+	}
+	s := &sh.slots[i]
+	return storage.State{End: s.ends >> retentionBits, Count: s.count, Previous: s.previous}
 }
 
 func (sh *shard) save(i int, state storage.State, op *storage.Op, refused bool) {

@@ -71,7 +71,7 @@ func TestAChildDiesHoldingAShard(t *testing.T) {
 	}
 	_ = dying.lock(0, true)
 	sh := &dying.shards[0].shard
-	at, _ := sh.load(keys[0])
+	at := sh.find(keys[0])
 	sh.add(sh.slots[at]) // as if halfway through moving an entry
 
 	for _, h := range keys {

@@ -66,9 +66,10 @@ func (t *Table) Count(hash uint64, op *storage.Op, res *storage.Result) error {
 	} else if err := t.lockShared(i, true); err != nil {
 		return err
 	}
-	at, old := sh.load(hash)
+	at := sh.find(hash)
+	old := sh.stateAt(at)
 	next, keep := old.Next(op, res), Protected(op, res)
-	if at >= 0 && next.End == old.End && !keep && !op.InFlight && !op.KeepsEnd { // most calls
+	if at >= 0 && next.End == old.End && sh.slots[at].serves(op, keep) { // most calls
 		sh.slots[at].count, sh.slots[at].previous = next.Count, next.Previous
 	} else {
 		t.store(i, at, hash, next, op, keep)
@@ -86,7 +87,7 @@ func (t *Table) Load(hash uint64, op *storage.Op) storage.State {
 	sh := &t.shards[t.shardOf(hash)]
 	sh.Lock()
 	defer sh.Unlock()
-	_, state := sh.load(hash)
+	state := sh.stateAt(sh.find(hash))
 	peek := *op
 	peek.Kind = storage.Peek
 	var res storage.Result
@@ -105,8 +106,7 @@ func (t *Table) Store(hash uint64, op *storage.Op, state storage.State, refused 
 	sh := &t.shards[t.shardOf(hash)]
 	sh.Lock()
 	defer sh.Unlock()
-	at, _ := sh.load(hash)
-	t.store(t.shardOf(hash), at, hash, state, op, refused)
+	t.store(t.shardOf(hash), sh.find(hash), hash, state, op, refused)
 }
 
 // Protected reports whether a key is to be kept longest when the table is full,
@@ -120,7 +120,7 @@ func Protected(op *storage.Op, res *storage.Result) bool {
 
 func (t *Table) shardOf(hash uint64) int { return int(hash>>8) & (len(t.shards) - 1) }
 
-// store keeps s for the key that load found at index at, or did not find.
+// store keeps s for the key that find found at index at, or did not find.
 func (t *Table) store(i, at int, hash uint64, s storage.State, op *storage.Op, refused bool) {
 	sh := &t.shards[i].shard
 	if s.End == 0 {
