@@ -4,7 +4,7 @@ package clientaddr
 import (
 	"net"
 	"net/netip"
-	"strings"
+	"slices"
 
 	"github.com/valyala/fasthttp"
 
@@ -34,6 +34,7 @@ type Trust struct {
 	// Anyone is believed, and UnixSocket a peer that has no address.
 	Anyone, UnixSocket bool
 
+	lines   *lineFinder
 	syntax  syntax
 	proxies Ranges // believed as peers, and passed over in a chain
 	wide    Ranges // believed as peers, but too wide to tell a proxy from a client
@@ -41,7 +42,7 @@ type Trust struct {
 
 // NewTrust believes header from proxies. Fiber has reported any that are unreadable.
 func NewTrust(header string, proxies []string) Trust {
-	t := Trust{Header: header, syntax: syntaxOf(header)}
+	t := Trust{Header: header, lines: newLineFinder(header), syntax: syntaxOf(header)}
 	for _, proxy := range proxies {
 		r, err := ParseRange(proxy)
 		switch {
@@ -80,54 +81,45 @@ func (t *Trust) Reads(peer netip.Addr) bool {
 // the rightmost entry that is not a trusted proxy, or the first entry if all are.
 // The address is zero if that entry is unreadable, and found is false if there
 // is no header.
+//
+// It reads the raw header block, because fasthttp mixes a chunked body's trailers,
+// which pass proxies unchecked, into the parsed one.
 func (t *Trust) Forwarded(h *fasthttp.RequestHeader) (client netip.Addr, found bool) {
-	eachLine(h, t.Header, func(line string) {
-		for more := true; more; {
-			var addr netip.Addr
-			addr, line, more = t.syntax(line)
-			if !t.proxies.Contains(addr) || !more && !found {
-				client = addr
-				break
-			}
-		}
-		found = true
-	})
-	return client, found
-}
-
-// eachLine visits the values of a header in order. It reads the raw header
-// block, because fasthttp mixes a chunked body's trailers, which pass proxies
-// unchecked, into the parsed one.
-func eachLine(h *fasthttp.RequestHeader, name string, visit func(value string)) {
 	raw := text.String(h.RawHeaders())
-	if raw == "" { // a request built in code
-		for _, value := range h.PeekAll(name) {
-			visit(text.String(value))
-		}
-		return
+	if raw == "" {
+		return t.forwardedInCode(h)
 	}
-	for n := len(name); len(raw) > n; {
-		if raw[n] == ':' && (raw[:n] == name || strings.EqualFold(raw[:n], name)) {
-			visit(raw[n+1 : lineEnd(raw)])
+	for {
+		line, before, more := t.lines.last(raw)
+		if !more {
+			return client, found
 		}
-		end := strings.IndexByte(raw, '\n')
-		if end < 0 {
-			return
+		client, found, raw = t.clientIn(line), true, before
+		if !t.proxies.Contains(client) {
+			return client, true
 		}
-		raw = raw[end+1:]
 	}
 }
 
-// lineEnd returns the length of the first line, with any folded continuation.
-func lineEnd(raw string) (end int) {
+// forwardedInCode is for a request that was built in code, and so has no raw block.
+func (t *Trust) forwardedInCode(h *fasthttp.RequestHeader) (client netip.Addr, found bool) {
+	lines := h.PeekAll(t.Header)
+	for _, line := range slices.Backward(lines) {
+		client = t.clientIn(text.String(line))
+		if !t.proxies.Contains(client) {
+			break
+		}
+	}
+	return client, len(lines) > 0
+}
+
+// clientIn returns a line's rightmost entry that is not a trusted proxy, or else its first.
+func (t *Trust) clientIn(line string) netip.Addr {
 	for {
-		n := strings.IndexByte(raw[end:], '\n')
-		end += n + 1
-		if n < 0 || end == len(raw) {
-			return len(raw)
+		addr, rest, more := t.syntax(line)
+		if !more || !t.proxies.Contains(addr) {
+			return addr
 		}
-		if raw[end] != ' ' && raw[end] != '\t' {
-			return end
-		}
+		line = rest
 	}
 }

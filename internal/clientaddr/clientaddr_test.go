@@ -44,3 +44,19 @@ func TestNetwork(t *testing.T) {
 		}
 	}
 }
+
+func FuzzLastAddressAgreesWithNetip(f *testing.F) {
+	for _, line := range []string{
+		" 1.2.3.4\r\n", "1.1.1.1, 255.0.10.200", "a,1.2.3.4", "1.2.3.256", "1.2.03.4", "01.2.3.4", "1001.2.3.4", "1.2.3.1004",
+		"1.2.3", "1.2.3.4.5", ".2.3.4", "1..3.4", "::ffff:1.2.3.4", "::1.2.3.4", "x 1.2.3.4", "1.2.3.4:80", "1.2.3.4,", "",
+	} {
+		f.Add(line)
+	}
+	f.Fuzz(func(t *testing.T, line string) {
+		comma := strings.LastIndexByte(line, ',')
+		want := parseAddress(line[comma+1:])
+		if addr, rest, more := lastAddress(line); addr != want || rest != line[:max(comma, 0)] || more != (comma >= 0) {
+			t.Fatalf("%q gave %v, %q, %v; want %v", line, addr, rest, more, want)
+		}
+	})
+}

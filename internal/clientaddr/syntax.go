@@ -1,6 +1,7 @@
 package clientaddr
 
 import (
+	"encoding/binary"
 	"net/netip"
 	"strings"
 )
@@ -20,8 +21,40 @@ func syntaxOf(header string) syntax {
 }
 
 func lastAddress(line string) (netip.Addr, string, bool) {
+	if addr, before := trailingIPv4(line); addr.IsValid() {
+		if rest, more := strings.CutSuffix(before, ","); more || before == "" {
+			return addr, rest, more
+		}
+	}
 	comma := strings.LastIndexByte(line, ',')
 	return parseAddress(line[comma+1:]), line[:max(comma, 0)], comma >= 0
+}
+
+// trailingIPv4 reads the entry that most proxies write, much sooner than it can be
+// cut out for netip. It accepts nothing that netip would not.
+func trailingIPv4(line string) (addr netip.Addr, before string) {
+	i := len(strings.TrimSuffix(line, "\r\n")) - 1
+	var ip uint32
+	for shift := 0; shift < 32; shift += 8 {
+		last, field := i, uint32(0)
+		for unit := uint32(1); i >= 0 && line[i]-'0' <= 9; i, unit = i-1, unit*10 {
+			field += unit * uint32(line[i]-'0')
+		}
+		digits := last - i
+		if digits == 0 || digits > 3 || field > 255 || digits > 1 && line[i+1] == '0' {
+			return netip.Addr{}, ""
+		}
+		ip |= field << shift
+		if shift < 24 {
+			if i < 0 || line[i] != '.' {
+				return netip.Addr{}, ""
+			}
+			i--
+		}
+	}
+	var b [4]byte
+	binary.BigEndian.PutUint32(b[:], ip)
+	return netip.AddrFrom4(b), strings.TrimSuffix(line[:i+1], " ")
 }
 
 // lastAddressWithPort reads CloudFront's form, in which even an IPv6 address is
