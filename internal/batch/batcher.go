@@ -96,7 +96,9 @@ func (b *Batcher) Apply(ctx context.Context, key string, op *storage.Op, timeout
 	if alone {
 		b.runAlone(ticket.batch)
 	} else if timeout < b.Timeout() {
-		return b.await(ctx, []Ticket{ticket}, timeout)[0]
+		var answers [1]Answer
+		b.await(ctx, []Ticket{ticket}, answers[:], timeout)
+		return answers[0]
 	}
 	ticket.wait(ctx, &answer)
 	return answer
@@ -111,16 +113,21 @@ func (b *Batcher) runAlone(batch *Batch) {
 	b.dispatch(batch.lane)
 }
 
+// FewRequests is how many ApplyAll serves without an allocation: a key's limits, and its guard.
+const FewRequests = 9
+
 // ApplyAll is Apply for several operations, which share a call where they can.
-func (b *Batcher) ApplyAll(ctx context.Context, requests []Request, timeout time.Duration) []Answer {
-	servers := make([]string, len(requests))
-	for i, r := range requests {
-		servers[i] = b.serverOf(r.Key)
+// It fills in an answer for each.
+func (b *Batcher) ApplyAll(ctx context.Context, requests []Request, answers []Answer, timeout time.Duration) {
+	servers := make([]string, 0, FewRequests)
+	for i := range requests {
+		servers = append(servers, b.serverOf(requests[i].Key))
 	}
-	tickets := make([]Ticket, len(requests))
+	tickets := make([]Ticket, 0, FewRequests)
 	b.mu.Lock()
-	for i, r := range requests {
-		tickets[i] = b.join(b.laneOf(servers[i], r.Key), r.Key, &r.Op, timeout)
+	for i := range requests {
+		r := &requests[i]
+		tickets = append(tickets, b.join(b.laneOf(servers[i], r.Key), r.Key, &r.Op, timeout))
 	}
 	for _, t := range tickets {
 		if t.batch != nil {
@@ -129,7 +136,7 @@ func (b *Batcher) ApplyAll(ctx context.Context, requests []Request, timeout time
 	}
 	b.mu.Unlock()
 
-	return b.await(ctx, tickets, timeout)
+	b.await(ctx, tickets, answers, timeout)
 }
 
 // join adds an operation to the lane's open batch.
@@ -153,13 +160,12 @@ func (b *Batcher) join(l *lane, key string, op *storage.Op, timeout time.Duratio
 
 // await waits for answers. A caller with a shorter timeout than the Batcher's
 // keeps its own time, and spares those like it the same wait.
-func (b *Batcher) await(ctx context.Context, tickets []Ticket, timeout time.Duration) []Answer {
+func (b *Batcher) await(ctx context.Context, tickets []Ticket, answers []Answer, timeout time.Duration) {
 	if timeout < b.Timeout() {
 		var cancel context.CancelFunc
 		ctx, cancel = timer.WithTimeout(ctx, timeout, ErrTimeout)
 		defer cancel()
 	}
-	answers := make([]Answer, len(tickets))
 	for i, t := range tickets {
 		t.wait(ctx, &answers[i])
 		if answers[i].Late != nil && errors.Is(context.Cause(ctx), ErrTimeout) {
@@ -169,5 +175,4 @@ func (b *Batcher) await(ctx context.Context, tickets []Ticket, timeout time.Dura
 			b.mu.Unlock()
 		}
 	}
-	return answers
 }

@@ -48,19 +48,21 @@ func (c *Counter) applyAll(ctx context.Context, d *Decision, parts []*Part) {
 		return
 	}
 	start := c.startClock()
-	answers := c.ledger.AskAll(ctx, hitsOf(parts))
-	d.stopClock(start, &answers[0])
+	round := c.askAll(ctx, parts)
+	defer round.Free()
+	d.stopClock(start, &round.Answers[0])
 	for i, p := range parts {
-		c.accept(ctx, d, p, &answers[i])
+		c.accept(ctx, d, p, &round.Answers[i])
 	}
 }
 
-func hitsOf(parts []*Part) []*ledger.Hit {
-	hits := make([]*ledger.Hit, len(parts))
-	for i, p := range parts {
-		hits[i] = &p.Hit
+func (c *Counter) askAll(ctx context.Context, parts []*Part) *ledger.Round {
+	round := ledger.NewRound()
+	for _, p := range parts {
+		round.Hits = append(round.Hits, &p.Hit)
 	}
-	return hits
+	c.ledger.AskAll(ctx, round)
+	return round
 }
 
 func (c *Counter) startClock() (start time.Time) {
@@ -131,9 +133,11 @@ func (c *Counter) adjust(ctx context.Context, parts []*Part) {
 		answer := c.ledger.Ask(ctx, &inStore[0].Hit)
 		c.oweIfFailed(inStore[0], &answer)
 	default:
-		for i, answer := range c.ledger.AskAll(ctx, hitsOf(inStore)) {
-			c.oweIfFailed(inStore[i], &answer)
+		round := c.askAll(ctx, inStore)
+		for i, p := range inStore {
+			c.oweIfFailed(p, &round.Answers[i])
 		}
+		round.Free()
 	}
 }
 

@@ -119,12 +119,10 @@ func (d direct) Apply(_ context.Context, call *ledger.Call) batch.Answer {
 	return batch.Answer{Result: res, Err: err}
 }
 
-func (d direct) ApplyAll(ctx context.Context, calls []ledger.Call) []batch.Answer {
-	answers := make([]batch.Answer, len(calls))
+func (d direct) ApplyAll(ctx context.Context, calls []ledger.Call, answers []batch.Answer) {
 	for i := range calls {
 		answers[i] = d.Apply(ctx, &calls[i])
 	}
-	return answers
 }
 
 func (direct) Down(keyhash.Hash) error { return nil }

@@ -89,12 +89,12 @@ func (r *remote) Apply(ctx context.Context, call *ledger.Call) batch.Answer {
 	return r.batcher.Apply(ctx, call.Stored(r.prefix), &call.Op, r.timeout)
 }
 
-func (r *remote) ApplyAll(ctx context.Context, calls []ledger.Call) []batch.Answer {
-	requests := make([]batch.Request, len(calls))
-	for i, call := range calls {
-		requests[i] = batch.Request{Key: call.Stored(r.prefix), Op: call.Op}
+func (r *remote) ApplyAll(ctx context.Context, calls []ledger.Call, answers []batch.Answer) {
+	requests := make([]batch.Request, 0, batch.FewRequests)
+	for i := range calls {
+		requests = append(requests, batch.Request{Key: calls[i].Stored(r.prefix), Op: calls[i].Op})
 	}
-	return r.batcher.ApplyAll(ctx, requests, r.timeout)
+	r.batcher.ApplyAll(ctx, requests, answers, r.timeout)
 }
 
 func (r *remote) Down(key keyhash.Hash) error {

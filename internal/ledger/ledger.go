@@ -26,7 +26,8 @@ const stripes = 64
 // Store is where the true counts are.
 type Store interface {
 	Apply(ctx context.Context, call *Call) batch.Answer
-	ApplyAll(ctx context.Context, calls []Call) []batch.Answer
+	// ApplyAll fills in an answer for each call.
+	ApplyAll(ctx context.Context, calls []Call, answers []batch.Answer)
 	// Down returns an error if a call for the key would not be sent.
 	Down(key keyhash.Hash) error
 	// Bulk returns how many calls to make at a time, and the most that one may charge.
@@ -107,20 +108,41 @@ func (l *Ledger) Ask(ctx context.Context, h *Hit) batch.Answer {
 	return answer
 }
 
-// AskAll is Ask for several hits, in one round trip.
-func (l *Ledger) AskAll(ctx context.Context, hits []*Hit) []batch.Answer {
-	calls, seen := make([]Call, len(hits)), make([]uint64, len(hits))
-	for i, h := range hits {
+// Round is several hits that go to the store together.
+type Round struct {
+	Hits    []*Hit
+	Answers []batch.Answer // one for each, after AskAll
+	calls   []Call
+	seen    []uint64
+}
+
+var rounds = sync.Pool{New: func() any { return new(Round) }}
+
+// NewRound returns a Round without hits. Give it back with Free.
+func NewRound() *Round { return rounds.Get().(*Round) }
+
+// Free ends the use of r.
+func (r *Round) Free() {
+	clear(r.Hits)
+	r.Hits, r.Answers, r.calls, r.seen = r.Hits[:0], r.Answers[:0], r.calls[:0], r.seen[:0]
+	rounds.Put(r)
+}
+
+// AskAll is Ask for the hits of r, in one round trip.
+func (l *Ledger) AskAll(ctx context.Context, r *Round) {
+	for _, h := range r.Hits {
 		if failure := l.payFirst(ctx, h); failure.Err != nil {
-			return slices.Repeat([]batch.Answer{failure}, len(hits))
+			r.Answers = slices.Repeat([]batch.Answer{failure}, len(r.Hits))
+			return
 		}
-		calls[i], seen[i] = h.Call, l.stripeOf(h.Slot).answers.Load()
+		r.Answers = append(r.Answers, batch.Answer{})
+		r.calls = append(r.calls, h.Call)
+		r.seen = append(r.seen, l.stripeOf(h.Slot).answers.Load())
 	}
-	answers := l.store.ApplyAll(ctx, calls)
-	for i, h := range hits {
-		l.record(h, &answers[i], seen[i])
+	l.store.ApplyAll(ctx, r.calls, r.Answers)
+	for i, h := range r.Hits {
+		l.record(h, &r.Answers[i], r.seen[i])
 	}
-	return answers
 }
 
 func (l *Ledger) record(h *Hit, answer *batch.Answer, seen uint64) {

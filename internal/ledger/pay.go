@@ -172,6 +172,12 @@ func (l *Ledger) each(debts []*debt, f func(*stripe, *debt)) {
 	}
 }
 
+func (l *Ledger) applyAll(ctx context.Context, calls []Call) []batch.Answer {
+	answers := make([]batch.Answer, len(calls))
+	l.store.ApplyAll(ctx, calls, answers)
+	return answers
+}
+
 // investigate reads the counts of debts that have lost calls.
 func (l *Ledger) investigate(ctx context.Context, debts []*debt) (failure batch.Answer) {
 	if len(debts) == 0 {
@@ -182,7 +188,7 @@ func (l *Ledger) investigate(ctx context.Context, debts []*debt) (failure batch.
 		calls[i] = Call{Hash: d.hash, Op: d.limit.Value()}
 		calls[i].Op.Kind, calls[i].Op.Now = storage.Peek, time.Now().UnixMilli()
 	}
-	for i, answer := range l.store.ApplyAll(ctx, calls) {
+	for i, answer := range l.applyAll(ctx, calls) {
 		if batch.Faults(answer.Err) {
 			failure = batch.Answer{Err: answer.Err, Repeated: answer.Repeated}
 			continue
@@ -224,7 +230,7 @@ func (l *Ledger) transfer(ctx context.Context, debts []*debt) (failure batch.Ans
 			calls = append(calls, Call{Hash: d.hash, Op: op})
 		}
 	})
-	for i, answer := range l.store.ApplyAll(ctx, calls) {
+	for i, answer := range l.applyAll(ctx, calls) {
 		if calls[i].Op.Kind != storage.Block {
 			l.follow(parts[i].debt, calls[i].Op, answer, parts[i].seen)
 		} else if !batch.Faults(answer.Err) { // otherwise it is sent again, which does no harm

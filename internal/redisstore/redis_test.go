@@ -89,7 +89,7 @@ func TestScriptEqualsApply(t *testing.T) {
 				requests = append(requests, batch.Request{Key: key, Op: op})
 			}
 		}
-		c.ApplyAll(t.Context(), requests, patient)
+		applyAll(t, c.Batcher, requests)
 		merged += len(requests) - len(mirror)
 		for _, e := range mirror {
 			states[e.Key] = e.Apply(states[e.Key])
@@ -114,7 +114,7 @@ func TestScriptEqualsApply(t *testing.T) {
 func TestWaitingRequestsShareCalls(t *testing.T) {
 	server := testserver.StartRedis(t)
 	c := redisCounter(t, testserver.StartProxy(t, server.Addr, 20*time.Millisecond).Addr)
-	c.ApplyAll(t.Context(), []batch.Request{{Key: "key0", Op: takeOp()}, {Key: "key1", Op: takeOp()}}, patient) // finds that this is one server
+	applyAll(t, c.Batcher, []batch.Request{{Key: "key0", Op: takeOp()}, {Key: "key1", Op: takeOp()}}) // finds that this is one server
 	var wg sync.WaitGroup
 	for i := range 1000 {
 		wg.Go(func() {
@@ -141,7 +141,7 @@ func TestLostReplyIsChargedOnce(t *testing.T) {
 		}
 		send := func(loseReply bool) batch.Answer {
 			proxy.LoseReply.Store(loseReply)
-			return c.ApplyAll(t.Context(), requests, patient)[0]
+			return applyAll(t, c.Batcher, requests)[0]
 		}
 		send(false)
 		if a := send(true); !a.Lost {
@@ -261,4 +261,10 @@ func TestASlowCallIsNotASkewedClock(t *testing.T) {
 	if skew := c.check(10_000, 15_001, 0, 5000); skew != 0 { // it waited five seconds to run
 		t.Errorf("the skew is %d", skew)
 	}
+}
+
+func applyAll(t *testing.T, b *batch.Batcher, requests []batch.Request) []batch.Answer {
+	answers := make([]batch.Answer, len(requests))
+	b.ApplyAll(t.Context(), requests, answers, patient)
+	return answers
 }
