@@ -90,20 +90,23 @@ func (l *Limiter) Reset(c fiber.Ctx) (Result, error) { return l.engine.ForReques
 //
 // A refusal is not an error. The error is for an empty key, an ended ctx, or a
 // store that fails under [FailClosed].
-func (l *Limiter) TakeKey(ctx context.Context, key Key, limits ...Limit) (Result, error) {
-	return l.engine.ForKey(ctx, storage.Take, key, limits)
+func (l *Limiter) TakeKey(ctx context.Context, key Key, limits ...Limit) (result Result, err error) {
+	err = l.engine.ForKey(ctx, storage.Take, key, limits, &result)
+	return result, err
 }
 
 // PeekKey is like [Limiter.TakeKey], but uses nothing.
-func (l *Limiter) PeekKey(ctx context.Context, key Key, limits ...Limit) (Result, error) {
-	return l.engine.ForKey(ctx, storage.Peek, key, limits)
+func (l *Limiter) PeekKey(ctx context.Context, key Key, limits ...Limit) (result Result, err error) {
+	err = l.engine.ForKey(ctx, storage.Peek, key, limits, &result)
+	return result, err
 }
 
 // ResetKey clears a key's counts for the given limits. Without any, it clears
 // them for every limit that this Limiter has used since the program started. It
 // also ends a block or a lockout. It returns an error if the store could not be cleared.
-func (l *Limiter) ResetKey(ctx context.Context, key Key, limits ...Limit) (Result, error) {
-	return l.engine.ForKey(ctx, storage.Reset, key, limits)
+func (l *Limiter) ResetKey(ctx context.Context, key Key, limits ...Limit) (result Result, err error) {
+	err = l.engine.ForKey(ctx, storage.Reset, key, limits, &result)
+	return result, err
 }
 
 // Inspect is like [Limiter.PeekKey], but returns the standing under each limit, in order.
@@ -134,16 +137,16 @@ func (l *Limiter) Wait(ctx context.Context, key Key, cost int, limits ...Limit) 
 
 // Reserve is [Limiter.TakeKey] with a cost, which can be an estimate. Check the
 // Hold's Allowed, and call its Settle when the true cost is known.
-func (l *Limiter) Reserve(ctx context.Context, key Key, cost int, limits ...Limit) (Hold, error) {
-	result, hold, err := l.engine.Reserve(ctx, key, cost, limits)
-	return Hold{result, hold}, err
+func (l *Limiter) Reserve(ctx context.Context, key Key, cost int, limits ...Limit) (h Hold, err error) {
+	h.hold, err = l.engine.Reserve(ctx, key, cost, limits, &h.Result)
+	return h, err
 }
 
 // Hold returns what this limiter took for the request. It stays valid after the
 // handler has returned, so a stream writer can settle it.
-func (l *Limiter) Hold(c fiber.Ctx) Hold {
-	result, hold := l.engine.Hold(c)
-	return Hold{result, hold}
+func (l *Limiter) Hold(c fiber.Ctx) (h Hold) {
+	h.hold = l.engine.Hold(c, &h.Result)
+	return h
 }
 
 // Hold is a cost that has been taken, and that can be corrected once.

@@ -20,14 +20,14 @@ const (
 func (s State) nextBucket(op *Op, res *Result) State {
 	rate, token, cost := float64(op.Max), float64(op.Window), float64(op.Cost)
 	burst, used := float64(op.Burst), float64(s.Count)
-	owed := max(float64(float64(s.End-op.Now)*rate)-float64(s.Previous), 0)
+	owed := greater(float64(float64(s.End-op.Now)*rate)-float64(s.Previous), 0)
 	changed := owed > float64(used*token)+float64(maxLag*rate)
 	if changed {
 		owed = used * token
 	}
-	owed = min(owed, 2*MaxBucket) // whatever was stored, the sums below stay exact
+	owed = lesser(owed, 2*MaxBucket) // whatever was stored, the sums below stay exact
 	// What the bucket has refilled since a take is not given back or charged again.
-	fresh := min(cost*token, float64(max(op.Charged-op.Now, 0))*rate)
+	fresh := lesser(cost*token, float64(max(op.Charged-op.Now, 0))*rate)
 	switch {
 	case op.Kind == Refund && fresh > 0 && owed > 0:
 		owed, changed = max(owed-fresh, 0), true
@@ -35,9 +35,9 @@ func (s State) nextBucket(op *Op, res *Result) State {
 		owed, changed = min(owed+fresh, 2*MaxBucket, longestDebt*rate), true
 		used += cost
 	}
-	used = min(used, math.Ceil(owed/token))
+	used = lesser(used, math.Ceil(owed/token))
 
-	res.Allowed, res.RetryIn = cost <= max(burst-used, 0), 0
+	res.Allowed, res.RetryIn = cost <= greater(burst-used, 0), 0
 	switch {
 	case cost > burst: // it never fits, and is told the time to fill the bucket
 		res.RetryIn = int64(math.Ceil(burst * token / rate))
@@ -48,10 +48,25 @@ func (s State) nextBucket(op *Op, res *Result) State {
 		used += cost
 	}
 	wait := math.Ceil(owed / rate)
-	res.Remaining, res.ResetIn = int64(max(burst-used, 0)), int64(wait)
+	res.Remaining, res.ResetIn = int64(greater(burst-used, 0)), int64(wait)
 	res.State = State{End: op.Now + int64(wait), Count: int64(used), Previous: int64(float64(wait*rate) - owed)}
 	if changed {
 		return res.State
 	}
 	return s
+}
+
+// lesser and greater are quicker than min and max, which look out for NaN.
+func lesser(a, b float64) float64 {
+	if b < a {
+		return b
+	}
+	return a
+}
+
+func greater(a, b float64) float64 {
+	if b > a {
+		return b
+	}
+	return a
 }

@@ -35,35 +35,33 @@ type Decision struct {
 	*count.Decision
 }
 
-// Summary returns the Decision as the app sees it.
-func (d Decision) Summary() core.Result {
-	r := d.SummaryOf(d.Lead)
+// Summarize writes the Decision as the app sees it. A Result is slow to return.
+func (d Decision) Summarize(r *core.Result) {
+	d.SummarizePart(r, d.Lead)
 	r.Allowed, r.RetryAfter = true, 0
 	if d.Stopped() {
 		r.Allowed, r.RetryAfter = false, time.Duration(d.retryAfter())*time.Millisecond
 	}
-	return r
 }
 
-// SummaryOf returns the standing under one of the Decision's limits.
-func (d Decision) SummaryOf(p *count.Part) core.Result {
-	r := core.Result{
-		Allowed:   p.Fits,
-		Name:      d.nameOf(p),
-		Limit:     int(p.Rule.Size()),
-		Remaining: int(p.Result.Remaining),
-		Window:    time.Duration(windowOf(p)) * time.Millisecond,
-		Reset:     time.Duration(p.ResetIn()) * time.Millisecond,
-		Blocked:   d.Blocked,
-		Degraded:  d.Err != nil,
-	}
+// SummarizePart writes the standing under one of the Decision's limits.
+func (d Decision) SummarizePart(r *core.Result, p *count.Part) {
+	r.Allowed, r.Name = p.Fits, d.nameOf(p)
+	r.Limit, r.Remaining = int(p.Rule.Size()), int(p.Result.Remaining)
+	r.Window = time.Duration(windowOf(p)) * time.Millisecond
+	r.Reset, r.RetryAfter = time.Duration(p.ResetIn())*time.Millisecond, 0
+	r.Blocked, r.Degraded = d.Blocked, d.Err != nil
 	if !p.Fits {
 		r.RetryAfter = cmp.Or(d.Style.RetryAfter, r.Reset)
 	}
-	return r
 }
 
-func (d Decision) nameOf(p *count.Part) string { return cmp.Or(p.Rule.Limit.Name, d.Style.Name) }
+func (d Decision) nameOf(p *count.Part) string {
+	if name := p.Rule.Limit.Name; name != "" {
+		return name
+	}
+	return d.Style.Name
+}
 
 // windowOf returns the milliseconds in which a key can use its whole limit once.
 func windowOf(p *count.Part) int64 {

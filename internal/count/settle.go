@@ -9,7 +9,6 @@ import (
 
 	"github.com/limiter/limiter/core"
 	"github.com/limiter/limiter/internal/format"
-	"github.com/limiter/limiter/internal/ledger"
 	"github.com/limiter/limiter/internal/limits"
 	"github.com/limiter/limiter/storage"
 )
@@ -45,7 +44,7 @@ func (p *Part) following() *Part {
 
 func (p *Part) refund(cost, now int64) *Part {
 	refund := p.following()
-	refund.Hit = p.Refund(cost, now)
+	refund.SetRefund(&p.Hit, cost, now)
 	return refund
 }
 
@@ -53,7 +52,7 @@ func (p *Part) refund(cost, now int64) *Part {
 // may have ended, and then the difference would be free.
 func (c *Counter) surcharge(p *Part, cost, now int64) *Part {
 	charge := p.following()
-	charge.Hit = ledger.Hit{Call: p.Call, Slot: p.Slot}
+	charge.SetKey(&p.Hit)
 	charge.setOp(storage.Charge, cost, now)
 	c.setPeriod(charge)
 	charge.Op.Charged = cmp.Or(charge.Op.Ends, now+charge.Op.Window)
@@ -65,7 +64,13 @@ func (c *Counter) surcharge(p *Part, cost, now int64) *Part {
 
 // setCost replaces the cost that d took, unless that has been done.
 func (d *Decision) setCost(ctx context.Context, cost int64) bool {
-	if !d.took() || !d.cost.CompareAndSwap(held, changing) {
+	if !d.took() {
+		return false
+	}
+	if !d.isChangedBy(cost) {
+		return d.cost.CompareAndSwap(held, done)
+	}
+	if !d.cost.CompareAndSwap(held, changing) {
 		return false
 	}
 	c, now := d.Counter, d.Counter.Now()
@@ -77,17 +82,24 @@ func (d *Decision) setCost(ctx context.Context, cost int64) bool {
 		case cost < p.Op.Cost:
 			changes = append(changes, p.refund(p.Op.Cost-cost, now))
 			c.refusals.expectRefunds()
-		case cost > p.Op.Cost:
+		default:
 			changes = append(changes, c.surcharge(p, cost-p.Op.Cost, now))
 		}
 	}
 	c.adjust(ctx, changes)
-	if len(changes) == 0 {
-		d.cost.Store(done)
-	} else {
-		d.cost.Store(changed)
-	}
+	d.cost.Store(changed)
 	return true
+}
+
+// isChangedBy reports whether cost differs from what d took. Slots have no cost,
+// and the other limits all took the same.
+func (d *Decision) isChangedBy(cost int64) bool {
+	for i := range d.Parts {
+		if op := &d.Parts[i].Op; !op.InFlight {
+			return op.Cost != cost
+		}
+	}
+	return false
 }
 
 // Refund gives d's cost back to the windows that were charged.
@@ -144,10 +156,22 @@ func (d *Decision) Lend() Hold {
 	return Hold{d, d.loan}
 }
 
+// HandOver is Lend and Free at once, for a Decision that has not been lent.
+func (d *Decision) HandOver() Hold {
+	if !d.took() {
+		d.Free()
+		return Hold{}
+	}
+	return Hold{d, d.ticket.Load()}
+}
+
+// NegativeCost returns the error for one.
+func NegativeCost(cost int) error { return fmt.Errorf("limiter: the cost is %d: give 0 or more", cost) }
+
 // Settle replaces the cost by the true one, and frees the slots.
 func (h Hold) Settle(ctx context.Context, cost int) error {
 	if cost < 0 {
-		return fmt.Errorf("limiter: the cost is %d: give 0 or more", cost)
+		return NegativeCost(cost)
 	}
 	d := h.decision
 	if d == nil || !d.ticket.CompareAndSwap(h.ticket, h.ticket+1) {

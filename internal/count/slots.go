@@ -31,6 +31,9 @@ type lease struct {
 	every    int64
 }
 
+// WantsSlots reports whether one of d's limits is on requests in flight.
+func (d *Decision) WantsSlots() bool { return d.wantsSlots }
+
 // HoldsSlots reports whether d took a slot under a limit on requests in flight.
 func (d *Decision) HoldsSlots() bool { return d.slotted }
 
@@ -63,7 +66,7 @@ func (ls *leases) remove(l *lease) {
 
 // ReleaseSlots frees the slots that d holds, if it still does.
 func (d *Decision) ReleaseSlots(ctx context.Context) {
-	if !d.slotted {
+	if !d.slotted || d.slots.Load() == done {
 		return
 	}
 	for !d.slots.CompareAndSwap(held, done) {

@@ -10,9 +10,7 @@ import (
 	"github.com/limiter/limiter/core"
 	"github.com/limiter/limiter/internal/answer"
 	"github.com/limiter/limiter/internal/count"
-	"github.com/limiter/limiter/internal/keyhash"
 	"github.com/limiter/limiter/internal/limits"
-	"github.com/limiter/limiter/internal/text"
 	"github.com/limiter/limiter/storage"
 )
 
@@ -24,8 +22,6 @@ var (
 	errNoDefault = errors.New("limiter: this limiter's limits come from a callback, so pass those that apply to the key")
 	errNoRelease = errors.New("limiter: a limit on requests in flight needs Reserve, whose Hold frees the slot")
 )
-
-func bytesOf(key core.Key) []byte { return text.Bytes(keyhash.Key(key).Bytes()) }
 
 func usable(ctx context.Context, key core.Key) error {
 	if key == (core.Key{}) {
@@ -40,104 +36,101 @@ func (l *Limiter[C]) prepare(ctx context.Context, d *count.Decision, kind storag
 	case err != nil || l.plan.Off:
 		return false, err
 	case cost < 0:
-		return false, fmt.Errorf("limiter: the cost is %d: give 0 or more", cost)
+		return false, count.NegativeCost(cost)
 	case len(given) > limits.Most:
 		return false, fmt.Errorf("limiter: give at most %d limits", limits.Most)
 	case len(given) == 0 && l.plan.Defaults == nil:
 		return false, errNoDefault
 	}
-	rules := l.plan.Choose(given, &d.Rules, l.style.Name)
+	rules := l.plan.Defaults
+	if len(given) > 0 {
+		rules = l.plan.Choose(given, &d.Rules, l.style.Name)
+	}
 	if len(rules) > 0 {
-		l.counter.Prepare(d, kind, bytesOf(key), rules, cost)
+		l.counter.PrepareKey(d, kind, key, rules, cost)
 	}
 	return len(rules) > 0, nil
 }
 
-// finish reports d, which has been counted, and returns what the caller is told.
-func (l *Limiter[C]) finish(ctx context.Context, d *count.Decision) (core.Result, error) {
-	if d.Err != nil && (errors.Is(d.Err, ctx.Err()) && d.Outcome != core.Admitted || d.Kind != storage.Take && errors.Is(d.Err, errors.ErrUnsupported)) {
-		return core.Result{}, d.Err
+// finish reports d, which has been counted, and writes what the caller is told.
+func (l *Limiter[C]) finish(ctx context.Context, d *count.Decision, res *core.Result) error {
+	if d.Err != nil && hasNoAnswer(ctx, d) {
+		*res = core.Result{}
+		return d.Err
 	}
 	shown := answer.Decision{Style: &l.style, Decision: d}
 	if d.Kind == storage.Take && l.counting.Observer != nil {
 		l.observeCall(ctx, shown)
 	}
+	shown.Summarize(res)
 	if d.Err != nil && (d.Kind == storage.Reset || d.Outcome == core.Unavailable) {
-		return shown.Summary(), fmt.Errorf("limiter %q: %w", l.style.Name, d.Err)
+		return fmt.Errorf("limiter %q: %w", l.style.Name, d.Err)
 	}
-	return shown.Summary(), nil
+	return nil
 }
 
-func needsRelease(d *count.Decision) bool {
-	for i := range d.Parts {
-		if d.Parts[i].Op.InFlight {
-			return d.Kind == storage.Take
-		}
-	}
-	return false
+// hasNoAnswer reports whether d's error is one that the policy does not cover.
+func hasNoAnswer(ctx context.Context, d *count.Decision) bool {
+	gaveUp := errors.Is(d.Err, ctx.Err()) && d.Outcome != core.Admitted
+	return gaveUp || d.Kind != storage.Take && errors.Is(d.Err, errors.ErrUnsupported)
 }
 
 // unlimited is the answer when prepare has found nothing to count.
-func unlimited(err error) (core.Result, error) {
-	if err != nil {
-		return core.Result{}, err
+func unlimited(res *core.Result, err error) error {
+	if err == nil {
+		*res = noLimit
 	}
-	return noLimit, nil
+	return err
 }
 
-// ForKey takes from, peeks at or resets a key.
-func (l *Limiter[C]) ForKey(ctx context.Context, kind storage.Kind, key core.Key, given []core.Limit) (core.Result, error) {
+// ForKey takes from, peeks at or resets a key. res starts as the zero Result.
+func (l *Limiter[C]) ForKey(ctx context.Context, kind storage.Kind, key core.Key, given []core.Limit, res *core.Result) error {
 	if kind == storage.Reset && len(given) == 0 {
-		return l.resetAll(ctx, key)
+		return l.resetAll(ctx, key, res)
 	}
 	d := count.NewDecision()
 	defer d.Free()
 	if limited, err := l.prepare(ctx, d, kind, key, 1, given); !limited {
-		return unlimited(err)
+		return unlimited(res, err)
 	}
-	if needsRelease(d) {
-		return core.Result{}, errNoRelease
+	if d.WantsSlots() && kind == storage.Take {
+		return errNoRelease
 	}
 	l.counter.Count(ctx, d)
-	return l.finish(ctx, d)
+	return l.finish(ctx, d, res)
 }
 
 // resetAll clears every counter that the limiter has used. Its Result is for the Config's limits.
-func (l *Limiter[C]) resetAll(ctx context.Context, key core.Key) (core.Result, error) {
+func (l *Limiter[C]) resetAll(ctx context.Context, key core.Key, res *core.Result) error {
 	if err := usable(ctx, key); err != nil || l.plan.Off {
-		return unlimited(err)
-	}
-	// A limit that gives only a Max counts in the Config's window, perhaps on other instances alone.
-	var scratch []limits.Rule
-	first := l.plan.Defaults
-	if first == nil {
-		first = l.plan.Choose([]core.Limit{{Max: math.MaxInt}}, &scratch, l.style.Name)
+		return unlimited(res, err)
 	}
 	d := count.NewDecision()
 	defer d.Free()
-	if used := l.plan.Used(); len(used) > len(first) {
-		l.counter.Prepare(d, storage.Reset, bytesOf(key), used, 1)
+	reset := func(rules []limits.Rule) error {
+		l.counter.PrepareKey(d, storage.Reset, key, rules, 1)
 		l.counter.Count(ctx, d)
-		if res, err := l.finish(ctx, d); err != nil {
-			return res, err
+		return l.finish(ctx, d, res)
+	}
+	usual := l.plan.Usual(l.style.Name)
+	if used := l.plan.Used(); len(used) > len(usual) {
+		if err := reset(used); err != nil {
+			return err
 		}
 	}
-	l.counter.Prepare(d, storage.Reset, bytesOf(key), first, 1)
-	l.counter.Count(ctx, d)
-	return l.finish(ctx, d)
+	return reset(usual)
 }
 
-// Reserve takes cost from a key.
-func (l *Limiter[C]) Reserve(ctx context.Context, key core.Key, cost int, given []core.Limit) (core.Result, count.Hold, error) {
+// Reserve takes cost from a key. res starts as the zero Result.
+func (l *Limiter[C]) Reserve(ctx context.Context, key core.Key, cost int, given []core.Limit, res *core.Result) (count.Hold, error) {
 	d := count.NewDecision()
-	defer d.Free()
 	if limited, err := l.prepare(ctx, d, storage.Take, key, cost, given); !limited {
-		res, err := unlimited(err)
-		return res, count.Hold{}, err
+		d.Free()
+		return count.Hold{}, unlimited(res, err)
 	}
 	l.counter.Count(ctx, d)
-	res, err := l.finish(ctx, d)
-	return res, d.Lend(), err
+	err := l.finish(ctx, d, res)
+	return d.HandOver(), err
 }
 
 // Wait takes cost from a key, when its turn comes.
@@ -147,7 +140,7 @@ func (l *Limiter[C]) Wait(ctx context.Context, key core.Key, cost int, given []c
 	if limited, err := l.prepare(ctx, d, storage.Take, key, cost, given); !limited {
 		return err
 	}
-	if needsRelease(d) {
+	if d.WantsSlots() {
 		return errNoRelease
 	}
 	for i := range d.Parts {
@@ -158,8 +151,7 @@ func (l *Limiter[C]) Wait(ctx context.Context, key core.Key, cost int, given []c
 	if err := l.waiters.Wait(ctx, d, cost); err != nil {
 		return err
 	}
-	_, err := l.finish(ctx, d)
-	return err
+	return l.finish(ctx, d, new(core.Result))
 }
 
 // Inspect peeks at each of a key's limits.
@@ -170,12 +162,12 @@ func (l *Limiter[C]) Inspect(ctx context.Context, key core.Key, given []core.Lim
 		return nil, err
 	}
 	l.counter.Count(ctx, d)
-	if _, err := l.finish(ctx, d); err != nil {
+	if err := l.finish(ctx, d, new(core.Result)); err != nil {
 		return nil, err
 	}
 	results := make([]core.Result, len(d.Parts))
 	for i := range d.Parts {
-		results[i] = answer.Decision{Style: &l.style, Decision: d}.SummaryOf(&d.Parts[i])
+		answer.Decision{Style: &l.style, Decision: d}.SummarizePart(&results[i], &d.Parts[i])
 	}
 	return results, nil
 }
@@ -190,7 +182,7 @@ func (l *Limiter[C]) Block(ctx context.Context, key core.Key, length time.Durati
 	case l.plan.Off:
 		return fmt.Errorf("limiter %q is off, so it cannot block a key", l.style.Name)
 	}
-	if err := l.counter.Block(ctx, bytesOf(key), length); err != nil {
+	if err := l.counter.Block(ctx, key, length); err != nil {
 		return fmt.Errorf("limiter %q: %w", l.style.Name, err)
 	}
 	return nil

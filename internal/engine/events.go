@@ -66,7 +66,8 @@ func (l *Limiter[C]) describeRequest(e *core.Decision, c C, r *request.Record) {
 func (l *Limiter[C]) report(e *core.Decision, d answer.Decision) {
 	e.Time = time.UnixMilli(d.Now)
 	e.Limiter, e.Backend = l.style.Name, l.counter.Backend()
-	e.Outcome, e.Result = d.Outcome, d.Summary()
+	e.Outcome = d.Outcome
+	d.Summarize(&e.Result)
 	e.Key, e.StorageTime, e.StorageErr = core.KeyHash(d.Parts[0].Hash), d.Took, d.Err
 	if d.Outcome != core.Admitted {
 		for _, tap := range l.counting.Observer.Taps() {

@@ -18,25 +18,28 @@ import (
 var errRecursion = errors.New("limiter: Peek and Reset call the limiter's LimitFunc and key function, so those cannot call them")
 
 // ResultOf returns the Result of the last limiter that counted a request.
-func ResultOf(ctx *fasthttp.RequestCtx) (core.Result, bool) {
+func ResultOf(ctx *fasthttp.RequestCtx) (res core.Result, counted bool) {
 	r := request.Of(ctx)
 	if r == nil || len(r.Decisions) == 0 {
-		return core.Result{}, false
+		return res, false
 	}
 	d := r.Decisions[len(r.Decisions)-1]
 	d.Refresh()
-	return d.Summary(), true
+	d.Summarize(&res)
+	return res, true
 }
 
 // Hold returns what this limiter took for a request.
-func (l *Limiter[C]) Hold(c C) (core.Result, count.Hold) {
+func (l *Limiter[C]) Hold(c C, res *core.Result) count.Hold {
 	if r := request.Of(l.fiber.Request(c)); r != nil {
 		if d := r.Find(&l.style); d.Decision != nil {
 			d.Refresh()
-			return d.Summary(), d.Lend()
+			d.Summarize(res)
+			return d.Lend()
 		}
 	}
-	return noLimit, count.Hold{}
+	*res = noLimit
+	return count.Hold{}
 }
 
 // ForRequest peeks at or resets the key of a request.
@@ -57,7 +60,8 @@ func (l *Limiter[C]) ForRequest(c C, kind storage.Kind) (core.Result, error) {
 		return noLimit, nil
 	}
 	l.counter.Count(context.Background(), d)
-	res, err := l.finish(context.Background(), d)
+	var res core.Result
+	err := l.finish(context.Background(), d, &res)
 	if kind == storage.Reset && counted != nil && err == nil {
 		counted.Cleared(d)
 		r.Shown = false

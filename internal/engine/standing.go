@@ -32,7 +32,7 @@ func (l *listing[C]) Standing(ctx context.Context, key core.Key, given []core.Li
 	d := count.NewDecision()
 	defer d.Free()
 	if standing.PlanUnknown {
-		l.counter.Prepare(d, storage.Peek, bytesOf(key), l.everyCounter(), 1)
+		l.counter.PrepareKey(d, storage.Peek, key, l.everyCounter(), 1)
 	} else if limited, err := l.prepare(ctx, d, storage.Peek, key, 1, given); !limited {
 		return standing, err
 	}
@@ -42,8 +42,9 @@ func (l *listing[C]) Standing(ctx context.Context, key core.Key, given []core.Li
 	}
 	shown := answer.Decision{Style: &l.style, Decision: d}
 	for i := range d.Parts {
-		p := &d.Parts[i]
-		standing.Limits = append(standing.Limits, watch.Use{Limit: p.Rule.Limit, Result: shown.SummaryOf(p)})
+		use := watch.Use{Limit: d.Parts[i].Rule.Limit}
+		shown.SummarizePart(&use.Result, &d.Parts[i])
+		standing.Limits = append(standing.Limits, use)
 	}
 	return standing, nil
 }
@@ -51,10 +52,7 @@ func (l *listing[C]) Standing(ctx context.Context, key core.Key, given []core.Li
 // everyCounter returns a rule for each counter that the limiter is known to use.
 // Their Max is raised, so that another plan's does not hide part of the count.
 func (l *listing[C]) everyCounter() []limits.Rule {
-	var scratch []limits.Rule
-	if l.plan.Defaults == nil { // the Config's window, which other instances may have used
-		l.plan.Choose([]core.Limit{{Max: math.MaxInt32}}, &scratch, l.style.Name)
-	}
+	l.plan.Usual(l.style.Name) // which other instances may have used
 	rules := slices.Clone(l.plan.Used())
 	for i := range rules {
 		if rules[i].Op.Burst == 0 {
@@ -67,12 +65,11 @@ func (l *listing[C]) everyCounter() []limits.Rule {
 // Unblock ends a block or a lockout, and clears the key's counts.
 func (l *listing[C]) Unblock(ctx context.Context, key core.Key, given []core.Limit) error {
 	if len(given) > 0 {
-		if _, err := l.ForKey(ctx, storage.Reset, key, given); err != nil {
+		if err := l.ForKey(ctx, storage.Reset, key, given, new(core.Result)); err != nil {
 			return err
 		}
 	}
-	_, err := l.resetAll(ctx, key)
-	return err
+	return l.resetAll(ctx, key, new(core.Result))
 }
 
 // Ping peeks at a key that no request has.

@@ -57,11 +57,17 @@ type Hit struct {
 	debt   *debt // that holds its cost, if it was admitted without the store
 }
 
-// Refund returns the Hit that gives cost of h back.
-func (h *Hit) Refund(cost, now int64) Hit {
-	refund := Hit{Call: h.Call, Slot: h.Slot, debt: h.debt}
-	refund.Op.Kind, refund.Op.Cost, refund.Op.Charged, refund.Op.Now = storage.Refund, cost, h.Result.State.End, now
-	return refund
+// SetKey makes h a new Hit on the key of earlier. It still needs an Op.
+func (h *Hit) SetKey(earlier *Hit) {
+	h.Hash, h.Key, h.Slot = earlier.Hash, earlier.Key, earlier.Slot
+	h.Result, h.debt = storage.Result{}, nil
+}
+
+// SetRefund makes h give cost of earlier back.
+func (h *Hit) SetRefund(earlier *Hit, cost, now int64) {
+	h.SetKey(earlier)
+	h.Op, h.debt = earlier.Op, earlier.debt
+	h.Op.Kind, h.Op.Cost, h.Op.Charged, h.Op.Now = storage.Refund, cost, earlier.Result.State.End, now
 }
 
 // Ledger is one limiter's views and debts.

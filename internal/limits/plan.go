@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 	"sync"
@@ -147,6 +148,15 @@ func (p *Plan) Used() []Rule {
 		return *used
 	}
 	return nil
+}
+
+// Usual returns Defaults, or else a Rule for the Config's window, where a limit that
+// gives only a Max counts. From then on that Rule is among those that are Used.
+func (p *Plan) Usual(limiter string) []Rule {
+	if p.Defaults != nil {
+		return p.Defaults
+	}
+	return p.Choose([]core.Limit{{Max: math.MaxInt}}, new([]Rule), limiter)
 }
 
 // First returns the first of Defaults, or else what a zero Config would have.
