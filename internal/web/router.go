@@ -19,8 +19,8 @@ const FirstStatus = 1000
 // so the matching is Fiber's own. Fiber tries routes one by one, so there is a twin
 // for each fixed start of a template, with only the routes that could match there.
 type Router struct {
-	twins    map[string]func() twin // by fixed start; each is built when it is first needed
-	maxStart int
+	twins   map[string]func() twin // by fixed start; each is built when it is first needed
+	lengths []bool                 // which lengths the fixed starts have
 }
 
 type twin struct {
@@ -35,7 +35,9 @@ func NewRouter(all []Endpoint, build func([]Endpoint) fasthttp.RequestHandler) *
 	starts := make([]string, len(all))
 	for i, e := range all {
 		start := fixedStart(e.Template)
-		starts[i], r.maxStart = start, max(r.maxStart, len(start))
+		starts[i] = start
+		r.lengths = append(r.lengths, make([]bool, max(len(start)+1-len(r.lengths), 0))...)
+		r.lengths[len(start)] = true
 		r.twins[start] = sync.OnceValue(func() twin {
 			var some []Endpoint
 			for k := range all {
@@ -51,7 +53,7 @@ func NewRouter(all []Endpoint, build func([]Endpoint) fasthttp.RequestHandler) *
 
 // fixedStart returns the whole segments before a template's first parameter, in lower case.
 func fixedStart(template string) string {
-	if i := strings.IndexAny(template, `:*+\`); i >= 0 {
+	if i := strings.IndexAny(template, notLiteral); i >= 0 {
 		template = template[:max(strings.LastIndexByte(template[:i], '/'), 0)]
 	}
 	return string(text.Lower([]byte(strings.TrimRight(template, "/"))))
@@ -59,7 +61,7 @@ func fixedStart(template string) string {
 
 type question struct {
 	ctx  fasthttp.RequestCtx
-	path []byte
+	start []byte
 }
 
 var questions = sync.Pool{New: func() any { return new(question) }}
@@ -68,8 +70,7 @@ var questions = sync.Pool{New: func() any { return new(question) }}
 func (r *Router) Match(method, path string) string {
 	q := questions.Get().(*question)
 	defer questions.Put(q)
-	q.path = text.Lower(append(q.path[:0], path[:min(len(path), r.maxStart+1)]...))
-	t := r.twinFor(q.path)
+	t := r.twinFor(path, q)
 	if t.handler == nil {
 		return ""
 	}
@@ -83,12 +84,13 @@ func (r *Router) Match(method, path string) string {
 }
 
 // twinFor returns the twin of the longest fixed start that path has.
-func (r *Router) twinFor(path []byte) twin {
-	for end := len(path); end >= 0; end-- {
-		if end > 0 && end < len(path) && path[end] != '/' {
+func (r *Router) twinFor(path string, q *question) twin {
+	for end := min(len(path), len(r.lengths)-1); end >= 0; end-- {
+		if !r.lengths[end] || end > 0 && end < len(path) && path[end] != '/' {
 			continue
 		}
-		if get := r.twins[string(path[:end])]; get != nil {
+		q.start = text.Lower(append(q.start[:0], path[:end]...))
+		if get := r.twins[string(q.start)]; get != nil {
 			return get()
 		}
 	}

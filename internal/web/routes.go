@@ -124,8 +124,11 @@ func (stacks Routes) Behind(limiter reflect.Value, kind Middleware) (paths Prefi
 	return paths
 }
 
+// notLiteral is the characters that start a parameter or an escape in a route's template.
+const notLiteral = `:*+\`
+
 func literalPrefix(path string) string {
-	if i := strings.IndexAny(path, `:*+\`); i >= 0 {
+	if i := strings.IndexAny(path, notLiteral); i >= 0 {
 		path = path[:i]
 	}
 	return strings.TrimRight(path, "/")
