@@ -47,7 +47,7 @@ func (d Decision) Summarize(r *core.Result) {
 // SummarizePart writes the standing under one of the Decision's limits.
 func (d Decision) SummarizePart(r *core.Result, p *count.Part) {
 	r.Allowed, r.Name = p.Fits, d.nameOf(p)
-	r.Limit, r.Remaining = int(p.Rule.Size()), int(p.Result.Remaining)
+	r.Limit, r.Remaining = int(p.Size()), int(p.Result.Remaining)
 	r.Window = time.Duration(windowOf(p)) * time.Millisecond
 	r.Reset, r.RetryAfter = time.Duration(p.ResetIn())*time.Millisecond, 0
 	r.Blocked, r.Degraded = d.Blocked, d.Err != nil

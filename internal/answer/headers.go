@@ -56,7 +56,7 @@ func (w *Writer) writeThree(h *fasthttp.ResponseHeader, stack []Decision, names 
 		}
 	}
 	if p != nil {
-		h.SetCanonical(names.limit, w.limit.of(p.Rule.Size()))
+		h.SetCanonical(names.limit, w.limit.of(p.Size()))
 		h.SetCanonical(names.remaining, w.remaining.of(p.Result.Remaining))
 		h.SetCanonical(names.reset, w.reset.of(seconds(p.ResetIn())))
 	}

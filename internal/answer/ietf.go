@@ -18,7 +18,7 @@ var (
 
 // appendPolicy leaves out a window that is not whole seconds, which is all that w can hold.
 func appendPolicy(b []byte, _ Decision, p *count.Part) []byte {
-	b = appendParam(b, 'q', p.Rule.Size())
+	b = appendParam(b, 'q', p.Size())
 	if p.Op.InFlight {
 		return append(b, `;qu="concurrent-requests"`...)
 	}

@@ -43,7 +43,8 @@ func (c *Counter) Try(ctx context.Context, d *Decision, locksOut bool) {
 
 // conclude gives d its outcome. Most requests have one limit, and fit it.
 func (d *Decision) conclude() {
-	d.Lead, d.Outcome = &d.parts[0], core.Admitted
+	d.Lead = &d.parts[0]
+	d.Outcome = core.Admitted
 	if len(d.parts) > 1 || !d.Lead.Fits {
 		d.weigh()
 	}

@@ -36,6 +36,9 @@ type Part struct {
 // HasFigures reports whether Result holds a count.
 func (p *Part) HasFigures() bool { return p.Source != FromNowhere }
 
+// Size is the most that a key can use at once.
+func (p *Part) Size() int64 { return p.Rule.Size() }
+
 // ResetIn is the milliseconds until the window ends. For a refusal it is the true
 // wait, which in a sliding window can end before or after the window does.
 func (p *Part) ResetIn() int64 {
