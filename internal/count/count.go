@@ -21,7 +21,12 @@ func (c *Counter) Try(ctx context.Context, d *Decision, locksOut bool) {
 		d.conclude()
 		return
 	case len(d.parts) == 1:
-		c.apply(ctx, d, &d.parts[0])
+		p := &d.parts[0]
+		c.apply(ctx, d, p)
+		if p.Fits && d.Kind == storage.Take && !d.wantsSlots { // as most requests do
+			d.Lead, d.Outcome = p, core.Admitted
+			return
+		}
 	case d.Kind == storage.Take:
 		c.takeAll(ctx, d)
 	default:
@@ -41,16 +46,8 @@ func (c *Counter) Try(ctx context.Context, d *Decision, locksOut bool) {
 	}
 }
 
-// conclude gives d its outcome. Most requests have one limit, and fit it.
+// conclude gives d its outcome.
 func (d *Decision) conclude() {
-	d.Lead = &d.parts[0]
-	d.Outcome = core.Admitted
-	if len(d.parts) > 1 || !d.Lead.Fits {
-		d.weigh()
-	}
-}
-
-func (d *Decision) weigh() {
 	fits := d.allFit()
 	if !fits {
 		d.spreadBlock()
@@ -58,6 +55,7 @@ func (d *Decision) weigh() {
 	d.findLead()
 	switch {
 	case fits:
+		d.Outcome = core.Admitted
 	case d.Counter.DryRun:
 		d.Outcome = core.WouldRefuse
 	case d.Lead.HasFigures() && !d.Lead.Fits:

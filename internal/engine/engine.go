@@ -35,6 +35,7 @@ type Limiter[C any] struct {
 
 	scope          *scope.Scope // nil for every request
 	selective      bool         // it skips some requests, or all
+	asks           bool         // a callback gives the key, the limits or the cost
 	plan           *limits.Plan
 	waiters        queue.Queue
 	limitBeforeKey bool
@@ -69,6 +70,7 @@ func New[C any](fiber *web.Fiber[C], o *Options, call Callbacks[C], handler func
 	l := &Limiter[C]{
 		fiber: fiber, handler: reflect.ValueOf(handler), call: call,
 		scope: inScope, selective: plan.Off || inScope != nil || call.Next != nil, plan: plan, limitBeforeKey: o.LimitBeforeKey,
+		asks:       call.Key != nil || call.chooses() || call.Cost != nil,
 		skipFailed: o.SkipFailedRequests, skipSuccessful: o.SkipSuccessfulRequests,
 		message: cmp.Or(o.Message, "Too Many Requests"), returnError: o.ReturnError,
 	}
@@ -139,18 +141,47 @@ const (
 
 // Decide counts the request, if it is one to count.
 func (l *Limiter[C]) Decide(c C, v Visit) (Step, *count.Decision) {
-	if l.selective && l.skips(c, v.record) {
+	r := v.record
+	if l.selective && l.skips(c, r) {
 		return Pass, nil
 	}
-	preflight := v.mount.beforeCORS != nil && l.isPreflight(c, v)
-	if preflight && !v.mount.corsSkips.Load() {
+	if v.mount.beforeCORS != nil && l.leavesToCORS(c, v) {
 		return Follow, nil
 	}
-	switch d := l.decide(c, v.record, v.mount); {
-	case d == nil:
+	if len(r.Decisions) > 0 {
+		switch refusal, counted := r.Recall(&l.style); {
+		case refusal != nil:
+			return Refuse, refusal
+		case counted:
+			return Pass, nil
+		}
+	}
+
+	var key []byte
+	rules, cost := l.plan.Defaults, 1
+	if l.asks || l.watching() {
+		key, rules, cost = l.ask(c, v)
+	} else {
+		r.Buf = keys.AppendDefault(r.Buf[:0], r)
+		key = r.Buf
+	}
+	if len(rules) == 0 {
+		return Pass, nil
+	}
+
+	d := r.Add(&l.style)
+	l.counter.Prepare(d, storage.Take, key, rules, cost)
+	l.counter.Count(context.Background(), d)
+	if l.counting.Observer != nil {
+		l.observe(c, r)
+	}
+	switch {
 	case d.Stopped():
+		if len(r.Decisions) > 1 {
+			overrule(r.Decisions)
+		}
 		return Refuse, d
-	case preflight || l.skipFailed || l.skipSuccessful || d.HoldsSlots():
+	case l.counting.Refunds || d.HoldsSlots() || v.mount.beforeCORS != nil && l.isPreflight(c, v):
 		return Follow, d
 	}
 	return Pass, nil
@@ -160,91 +191,4 @@ func (l *Limiter[C]) skips(c C, r *request.Record) bool {
 	return l.plan.Off ||
 		l.scope != nil && !l.scope.Covers(r, l.fiber.Method(c), l.fiber.Path(c)) ||
 		l.call.Next != nil && l.call.Next(c)
-}
-
-// decide counts the request, and returns nil if there is nothing more to do about it.
-func (l *Limiter[C]) decide(c C, r *request.Record, m *mount) *count.Decision {
-	if len(r.Decisions) > 0 {
-		if d, counted := r.Recall(&l.style); counted {
-			return d
-		}
-	}
-	rules := l.plan.Defaults
-	if l.limitBeforeKey {
-		rules = l.askForLimits(c, r, r.Spare())
-		if len(rules) == 0 {
-			return nil
-		}
-	}
-	key, hasKey := r.Buf[:0], true
-	if l.call.Key == nil && !l.watching() {
-		r.Buf = keys.AppendDefault(key, r)
-		key = r.Buf
-	} else {
-		key, hasKey = l.findKey(c, r, m)
-	}
-	if !hasKey {
-		l.observeNoKey(c, r)
-		return nil
-	}
-	if !l.limitBeforeKey && l.call.chooses() {
-		rules = l.askForLimits(c, r, r.Spare())
-	}
-	if len(rules) == 0 {
-		return nil
-	}
-
-	cost := l.costOf(c)
-	d := r.Add(&l.style)
-	l.counter.Prepare(d.Decision, storage.Take, key, rules, cost)
-	l.counter.Count(context.Background(), d.Decision)
-	if l.counting.Observer != nil {
-		l.observe(c, r, d)
-	} else if len(r.Decisions) > 1 && d.Stopped() {
-		overrule(r.Decisions)
-	}
-	return d.Decision
-}
-
-// findKey returns the request's key, which lasts until r.Buf is next used.
-func (l *Limiter[C]) findKey(c C, r *request.Record, m *mount) ([]byte, bool) {
-	r.CookiesEncrypted = m.beforeDecryption != nil && m.beforeDecryption.Cover(l.fiber.Path(c))
-	key, hasKey := l.keyOf(c, r, r.Buf[:0])
-	if cap(key) > cap(r.Buf) { // not key itself, which may be memory of the key function's
-		r.Buf = make([]byte, 0, cap(key))
-	}
-	if l.watching() {
-		l.watchKey(key, hasKey)
-	}
-	return key, hasKey
-}
-
-func (l *Limiter[C]) keyOf(c C, r *request.Record, buf []byte) ([]byte, bool) {
-	if l.call.Key == nil {
-		return keys.AppendDefault(buf, r), true
-	}
-	return l.call.Key(c, buf)
-}
-
-// askForLimits returns the limits that the callback chooses: none if the request is not to be counted.
-func (l *Limiter[C]) askForLimits(c C, r *request.Record, d *count.Decision) []limits.Rule {
-	asking := len(r.Asking)
-	r.Asking = append(r.Asking, &l.style)
-	var chosen []core.Limit
-	if l.call.LimitFunc != nil {
-		chosen = []core.Limit{l.call.LimitFunc(c)}
-	} else {
-		chosen = l.call.LimitsFunc(c)
-	}
-	r.Asking = r.Asking[:asking]
-	return l.plan.Choose(chosen, &d.Rules, l.style.Name)
-}
-
-func (l *Limiter[C]) costOf(c C) int {
-	if l.call.Cost != nil {
-		if cost := l.call.Cost(c); cost >= 0 {
-			return cost
-		}
-	}
-	return 1
 }

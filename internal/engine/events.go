@@ -11,12 +11,11 @@ import (
 	"github.com/limiter/limiter/internal/watch"
 )
 
-// observe reports d, which is the last of the request's Decisions.
-func (l *Limiter[C]) observe(c C, r *request.Record, d answer.Decision) {
-	l.tally(d, r.Decisions[:len(r.Decisions)-1])
-	if d.Stopped() {
-		overrule(r.Decisions)
-	}
+// observe reports the last of the request's Decisions.
+func (l *Limiter[C]) observe(c C, r *request.Record) {
+	last := len(r.Decisions) - 1
+	d := r.Decisions[last]
+	l.tally(d, r.Decisions[:last])
 	if l.needsEvent(d.Outcome) {
 		var e core.Decision
 		l.describeRequest(&e, c, r)

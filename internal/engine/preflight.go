@@ -14,6 +14,10 @@ func (l *Limiter[C]) isPreflight(c C, v Visit) bool {
 		v.mount.beforeCORS.Cover(l.fiber.Path(c))
 }
 
+func (l *Limiter[C]) leavesToCORS(c C, v Visit) bool {
+	return !v.mount.corsSkips.Load() && l.isPreflight(c, v)
+}
+
 // passPreflight lets cors answer for free. Once a preflight has got past cors, as
 // its Next can arrange, later ones are counted first and refunded, so that they
 // cannot reach a handler over the limit.
@@ -21,7 +25,7 @@ func (l *Limiter[C]) passPreflight(c C, v Visit) error {
 	err := l.fiber.Next(c)
 	if !l.abandoned(c) && !answeredByCORS(v.record.Ctx) {
 		v.mount.corsSkips.Store(true)
-		l.decide(c, v.record, v.mount)
+		l.Decide(c, v)
 	}
 	return err
 }

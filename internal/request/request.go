@@ -186,13 +186,13 @@ func (r *Record) Client() web.Client {
 
 // Spare returns the Decision that the next Add will keep.
 func (r *Record) Spare() *count.Decision {
-	d := r.Add(nil).Decision
+	d := r.Add(nil)
 	r.Decisions = r.Decisions[:len(r.Decisions)-1]
 	return d
 }
 
 // Add returns a Decision to fill in, for the limiter that has style.
-func (r *Record) Add(style *answer.Style) answer.Decision {
+func (r *Record) Add(style *answer.Style) *count.Decision {
 	n := len(r.Decisions)
 	if n == cap(r.Decisions) {
 		r.Decisions = append(r.Decisions, answer.Decision{})
@@ -203,7 +203,7 @@ func (r *Record) Add(style *answer.Style) answer.Decision {
 		d.Decision = count.NewDecision()
 	}
 	d.Style, r.Shown = style, false
-	return *d
+	return d.Decision
 }
 
 // Find returns the Decision of the limiter that has style, or the zero one.
