@@ -32,14 +32,16 @@ type load struct {
 type caller struct {
 	ctx    fasthttp.RequestCtx
 	addr   net.TCPAddr
-	at     int       // where the number goes in the address
-	digits [2][]byte // or in the forwarded one
+	ip     [net.IPv6len]byte // here, so that two callers do not write to one cache line
+	at     int               // where the number goes in the address
+	digits [2][]byte         // or in the forwarded one
 }
 
 func (l load) newCaller() *caller {
-	c := &caller{addr: net.TCPAddr{IP: net.IP{10, 0, 0, 0}}}
+	c := new(caller)
+	c.addr.IP = append(c.ip[:0], 10, 0, 0, 0)
 	if l.ipv6 {
-		c.addr.IP, c.at = net.ParseIP("2001:db8::1"), 4
+		c.addr.IP, c.at = append(c.ip[:0], net.ParseIP("2001:db8::1")...), 4
 	}
 	c.ctx.Init2(nil, nil, false) // keeps its buffers, as in a server
 	c.ctx.SetRemoteAddr(&c.addr)

@@ -97,6 +97,7 @@ type Writer struct {
 type number struct {
 	value  int64
 	digits []byte
+	space  [20]byte // an allocation this small could share a cache line with another core's
 }
 
 func (n *number) of(value int64) []byte {
@@ -110,7 +111,7 @@ func (n *number) set(value int64) {
 	if last := len(n.digits) - 1; last >= 0 && value == n.value-1 && n.digits[last] != '0' {
 		n.digits[last]-- // a busy client's Remaining
 	} else {
-		n.digits = strconv.AppendInt(n.digits[:0], value, 10)
+		n.digits = strconv.AppendInt(n.space[:0], value, 10)
 	}
 	n.value = value
 }
