@@ -1,9 +1,11 @@
 package behaviour
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"math"
+	"math/rand/v2"
 	"net/netip"
 	"runtime"
 	"strings"
@@ -17,6 +19,7 @@ import (
 
 	"github.com/limiter/limiter"
 	"github.com/limiter/limiter/internal/testserver"
+	"github.com/limiter/limiter/storage"
 )
 
 type limits = []limiter.Limit
@@ -85,20 +88,70 @@ func TestEveryKindIsExactFromThreeInstances(t *testing.T) {
 			})
 		}
 		wg.Wait()
-		// Under several limits, a request can be refused for what another is about to
-		// give back. That must be left for the next, which a fourth instance sends.
-		late := mustLimiter(t, limiter.Config{Name: name, Limits: plan, Storage: testserver.Storage(t, redis.Addr), StorageTimeout: patient})
-		for i := 0; i < 40 && len(plan) > 1; i++ {
-			if hold, err := late.Reserve(t.Context(), clientKey, 1); err == nil && hold.Allowed {
-				admitted.Add(1)
-			}
-		}
 		if admitted.Load() != 40 {
 			t.Errorf("%s: %d admitted of 40", name, admitted.Load())
 		}
 		if name == "all" {
 			equal(t, standing(t, instances[0], clientKey), "50 0 1 10")
 		}
+	}
+}
+
+// uneven is a store whose calls take random times, so that they overtake each other.
+type uneven struct {
+	mu     sync.Mutex
+	random *rand.Rand
+	states map[string]storage.State
+}
+
+func (u *uneven) travel() {
+	u.mu.Lock()
+	delay := time.Duration(u.random.IntN(1<<u.random.IntN(17))) * time.Microsecond
+	u.mu.Unlock()
+	time.Sleep(delay)
+}
+
+// unevenClient is one instance's connection.
+type unevenClient struct{ *uneven }
+
+func (c *unevenClient) Apply(_ context.Context, key string, op storage.Op) (res storage.Result, _ error) {
+	c.travel()
+	defer c.travel()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.states[key], res = storage.Apply(c.states[key], op)
+	return res, nil
+}
+
+func TestRacingRequestsGetTheLastOfSeveralLimits(t *testing.T) {
+	for seed := range uint64(300) {
+		synctest.Test(t, func(t *testing.T) {
+			store := &uneven{random: rand.New(rand.NewPCG(seed, 1)), states: map[string]storage.State{}}
+			most := 1 + store.random.IntN(4)
+			plan := limits{{Max: most, Window: time.Hour}, {Max: most, Window: 2 * time.Hour}, {Max: most + store.random.IntN(2), Period: limiter.Year}}
+			var admitted atomic.Int64
+			var wg sync.WaitGroup
+			for range 4 {
+				l := mustLimiter(t, limiter.Config{Name: "race", Limits: plan, Counter: &unevenClient{store}})
+				for range 1 + seed%3 {
+					wg.Go(func() {
+						store.travel()
+						if res, _ := l.TakeKey(t.Context(), clientKey); res.Allowed {
+							admitted.Add(1)
+						}
+					})
+				}
+			}
+			wg.Wait()
+			if int(admitted.Load()) != most {
+				t.Fatalf("seed %d: %d admitted of %d", seed, admitted.Load(), most)
+			}
+			for _, state := range store.states {
+				if state != (storage.State{}) { // a guard has none
+					equal(t, int(state.Count), most)
+				}
+			}
+		})
 	}
 }
 

@@ -7,18 +7,52 @@ import (
 	"github.com/limiter/limiter/storage"
 )
 
+// mostTries bounds the races that one request can lose.
+const mostTries = 8
+
 // takeAll takes from several limits. They are separate keys in the store, so what
 // was taken is given back if one of them refuses.
+//
+// Two requests can each take the last of one limit, and be refused by the other's.
+// So a refusal stands only if it is seen while the request holds nothing.
 func (c *Counter) takeAll(ctx context.Context, d *Decision) {
 	parts := d.inOrder()
+	atOnce := false
 	if c.connection != nil {
 		busy := &c.busy[d.Parts[0].Slot%uint64(len(c.busy))]
-		others := busy.Add(1) - 1
+		atOnce = c.likelyToFit(d, int64(busy.Add(1)))
 		defer busy.Add(-1)
-		if c.likelyToFit(d, int64(others)) && c.takeAtOnce(ctx, d, parts) {
+	}
+	for try := 1; ; try++ {
+		if atOnce {
+			c.applyAll(ctx, d, parts)
+		} else {
+			c.takeInOrder(ctx, d, parts)
+		}
+		if d.allFit() || !c.undo(d, parts) || try == mostTries || !c.hasRoomAgain(ctx, d) {
 			return
 		}
+		atOnce = false
+		for i := range d.Parts {
+			d.Parts[i].Op.Kind = storage.Take
+		}
 	}
+}
+
+// likelyToFit reports whether the last known counts leave room for the takes that
+// are under way, of which d is one. If not, most would only be given back.
+func (c *Counter) likelyToFit(d *Decision, takes int64) bool {
+	for i := 0; len(d.Parts) > 1 && i < len(d.Parts); i++ {
+		p := &d.Parts[i]
+		if c.ledger.Left(&p.Hit)/takes < p.Op.Cost {
+			return false
+		}
+	}
+	return true
+}
+
+// takeInOrder stops taking at the first refusal.
+func (c *Counter) takeInOrder(ctx context.Context, d *Decision, parts []*Part) {
 	for i, p := range parts {
 		c.apply(ctx, d, p)
 		if p.Fits {
@@ -29,35 +63,39 @@ func (c *Counter) takeAll(ctx context.Context, d *Decision) {
 			p.Op.Kind = storage.Peek // for the longest wait
 		}
 		c.applyAll(ctx, d, rest)
-		c.undo(d, parts[:i])
 		return
 	}
 }
 
-// likelyToFit reports whether the last known counts leave room for d, with plenty
-// to spare for any other requests that are under way. Taking from all limits at
-// once then disturbs nobody.
-func (c *Counter) likelyToFit(d *Decision, others int64) bool {
-	const spare = 64
-	for i := 0; len(d.Parts) > 1 && i < len(d.Parts); i++ {
-		p := &d.Parts[i]
-		if c.ledger.Left(&p.Hit)/(1+spare*others) < p.Op.Cost {
+// hasRoomAgain reports whether the limits that refused d would now admit it. Where
+// every request takes in order, as in process, they never have to be asked.
+func (c *Counter) hasRoomAgain(ctx context.Context, d *Decision) bool {
+	if guard := d.guard(); c.connection == nil || d.Err != nil || guard != nil && !guard.Fits {
+		return false
+	}
+	var space [limits.Most]*Part
+	peeks := space[:0]
+	for i := range d.Parts {
+		if p := &d.Parts[i]; !p.Fits {
+			peek := p.following()
+			peek.SetKey(&p.Hit)
+			peek.Op = p.Op
+			peek.Op.Kind = storage.Peek
+			peeks = append(peeks, peek)
+		}
+	}
+	round := c.askAll(ctx, peeks)
+	defer round.Free()
+	for i := range round.Answers {
+		answer := &round.Answers[i]
+		if answer.Err != nil && ctx.Err() == nil {
+			c.reportFailure(answer, storage.Peek)
+		}
+		if answer.Err != nil || !answer.Allowed {
 			return false
 		}
 	}
 	return true
-}
-
-// takeAtOnce takes in one round trip, and reports whether that settled it. If not,
-// two requests may each have taken the last of one limit, and must go in order.
-func (c *Counter) takeAtOnce(ctx context.Context, d *Decision, parts []*Part) (settled bool) {
-	c.applyAll(ctx, d, parts)
-	if d.allFit() {
-		return true
-	}
-	took := c.undo(d, parts)
-	guard := d.guard()
-	return !took || len(d.Parts) == 1 || d.Err != nil || guard != nil && !guard.Fits
 }
 
 // undo gives back what parts took, and reports whether that was anything.
