@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -40,7 +41,8 @@ const (
 
 type memory struct {
 	*records
-	lock      *shm.Lock
+	shared    shm.Lock
+	local     sync.Mutex // so that only one goroutine spins
 	sharing   sharing
 	directory *directory // nil unless it is shared
 }
@@ -60,8 +62,25 @@ func newMemory(prefork bool) *memory {
 		m.records = new(records)
 	}
 	m.started.CompareAndSwap(0, time.Now().UnixMicro())
-	m.lock = shm.NewLock(&m.lockWord)
+	m.shared = shm.Lock{Word: &m.lockWord, Patience: lockPatience}
 	return m
+}
+
+const lockPatience = 100 * time.Millisecond
+
+// tryLock fails if another process has stalled. One that died may have left the records a little wrong.
+func (m *memory) tryLock() bool {
+	m.local.Lock()
+	_, err := m.shared.Acquire(true)
+	if err != nil {
+		m.local.Unlock()
+	}
+	return err == nil
+}
+
+func (m *memory) unlock() {
+	m.shared.Release()
+	m.local.Unlock()
 }
 
 func (m *memory) share() error {

@@ -31,10 +31,10 @@ func (list *outages) last(store uint64) *outage {
 // beginOutage is called for each limiter on the store.
 func (b *Board) beginOutage(t *tap, now int64, cause error) {
 	id, m := b.storeOf(t), b.memory
-	if id == 0 || !m.lock.TryLock() {
+	if id == 0 || !m.tryLock() {
 		return
 	}
-	defer m.lock.Unlock()
+	defer m.unlock()
 	last := m.outages.last(id)
 	if last != nil && (last.end == 0 || now-last.end < sameOutage) {
 		last.end = 0
@@ -47,10 +47,10 @@ func (b *Board) beginOutage(t *tap, now int64, cause error) {
 
 func (b *Board) endOutage(t *tap, now int64) {
 	id, m := b.storeOf(t), b.memory
-	if id == 0 || !m.lock.TryLock() {
+	if id == 0 || !m.tryLock() {
 		return
 	}
-	defer m.lock.Unlock()
+	defer m.unlock()
 	last := m.outages.last(id)
 	if last != nil && last.end == 0 {
 		last.end = now

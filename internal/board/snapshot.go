@@ -96,11 +96,11 @@ func (b *Board) snapshot() *snapshot {
 	}
 
 	var past outages
-	if m.lock.TryLock() {
+	if m.tryLock() {
 		out.Keys, out.Latest = m.mostRefused.rows(step), m.latest.shownRows()
 		m.outages.settle(stores)
 		past = m.outages
-		m.lock.Unlock()
+		m.unlock()
 	}
 	out.Stores, out.Outages = health(stores, &past)
 	return out

@@ -67,8 +67,8 @@ func (t *tap) Overrule(outcome core.Outcome) {
 func (t *tap) Refusal(e core.Decision, limit core.Limit) {
 	now := time.Now()
 	m := t.board.memory
-	if m.lock.TryLock() {
-		defer m.lock.Unlock()
+	if m.tryLock() {
+		defer m.unlock()
 		r := refusalOf(t.id, &e, &limit, now)
 		m.mostRefused.add(&r, stepOf(now))
 		m.latest.add(&r)

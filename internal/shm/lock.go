@@ -1,66 +1,76 @@
 package shm
 
 import (
+	"errors"
 	"os"
 	"runtime"
-	"sync"
 	"sync/atomic"
 	"time"
 )
 
 const (
-	lockSpins    = 100
-	lockPatience = 100 * time.Millisecond
-	pidBits      = 32
+	lockSpins = 100
+	pidBits   = 32
 )
 
-// Lock guards shared memory whose contents may be a little wrong after a process
-// has died in the middle of a change.
-type Lock struct {
-	// word is in the shared memory. It has a count of turns above the holder's
-	// process ID, which is 0 if the lock is free.
-	word *atomic.Uint64
-	pid  uint64
+// ErrStalled is the error for a lock that a living process does not give up.
+var ErrStalled = errors.New("another Prefork child has stalled while updating shared memory")
 
-	local     sync.Mutex // so that only one goroutine spins
-	stalledAt uint64     // the word that outlasted our patience
+var ownPID = uint64(os.Getpid())
+
+// Lock is this process's handle on a lock in shared memory.
+type Lock struct {
+	// Word is in the shared memory. It has a count of turns above the holder's
+	// process ID, which is 0 if the lock is free.
+	Word *atomic.Uint64
+	// Patience is how long one holder may keep the lock.
+	Patience time.Duration
+	// Changed, if set, is called with ErrStalled when a stall begins, and with nil when it ends.
+	Changed func(error)
+
+	stalledAt atomic.Uint64 // the Word that outlasted Patience, or 0
 }
 
-// NewLock returns this process's handle on the lock in word.
-func NewLock(word *atomic.Uint64) *Lock { return &Lock{word: word, pid: uint64(os.Getpid())} }
-
-// TryLock waits for the lock, and takes it from a holder that has died. It fails
-// if a living holder has stalled, and then fails at once until that one moves on.
-func (l *Lock) TryLock() bool {
-	l.local.Lock()
+// Acquire waits for the lock, and reports whether it took it from a holder that has
+// died. It fails if a living holder has stalled, and then fails at once until that
+// one moves on. Without wait, it takes only a lock that is free.
+func (l *Lock) Acquire(wait bool) (orphaned bool, err error) {
 	var waitingFor uint64
 	var since time.Time
 	for tries := 0; ; tries++ {
-		word := l.word.Load()
+		word := l.Word.Load()
 		holder := uint32(word)
-		spins := tries < lockSpins && word != l.stalledAt
+		spins := tries < lockSpins && word != l.stalledAt.Load()
 		switch {
-		case holder == 0 || !spins && !Alive(int(holder)):
-			if l.word.CompareAndSwap(word, (word>>pidBits+1)<<pidBits|l.pid) {
-				return true
+		case holder == 0 || wait && !spins && !alive(int(holder)):
+			if l.stalledAt.Load() != 0 && l.stalledAt.Swap(0) != 0 {
+				l.tell(nil)
 			}
+			if l.Word.CompareAndSwap(word, (word>>pidBits+1)<<pidBits|ownPID) {
+				return holder != 0, nil
+			}
+		case !wait || word == l.stalledAt.Load():
+			return false, ErrStalled
 		case spins:
 			runtime.Gosched()
-		case word == l.stalledAt:
-			l.local.Unlock()
-			return false
-		case word != waitingFor:
+		case word != waitingFor: // a busy lock is not a stalled one
 			waitingFor, since = word, time.Now()
-		case time.Since(since) < lockPatience:
+		case time.Since(since) < l.Patience:
 			time.Sleep(50 * time.Microsecond)
 		default:
-			l.stalledAt = word
+			if l.stalledAt.Swap(word) == 0 {
+				l.tell(ErrStalled)
+			}
+			return false, ErrStalled
 		}
 	}
 }
 
-// Unlock follows a TryLock that succeeded.
-func (l *Lock) Unlock() {
-	l.word.Add(-l.pid)
-	l.local.Unlock()
+// Release follows an Acquire that succeeded.
+func (l *Lock) Release() { l.Word.Add(-ownPID) }
+
+func (l *Lock) tell(cause error) {
+	if l.Changed != nil {
+		l.Changed(cause)
+	}
 }

@@ -15,7 +15,8 @@ func TestLockIsTakenFromTheDead(t *testing.T) {
 	}
 	var word atomic.Uint64
 	word.Store(uint64(gone.Process.Pid))
-	if !NewLock(&word).TryLock() {
+	lock := Lock{Word: &word}
+	if orphaned, err := lock.Acquire(true); !orphaned || err != nil {
 		t.Error("the lock stays with a process that has ended")
 	}
 }
@@ -23,12 +24,16 @@ func TestLockIsTakenFromTheDead(t *testing.T) {
 func TestStalledHolderIsWaitedForOnce(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var word atomic.Uint64
-		holder, waiter, start := NewLock(&word), NewLock(&word), time.Now()
-		if !holder.TryLock() || waiter.TryLock() || waiter.TryLock() || time.Since(start) != lockPatience {
+		holder, waiter, start := &Lock{Word: &word}, &Lock{Word: &word, Patience: 100 * time.Millisecond}, time.Now()
+		takes := func(l *Lock) bool {
+			_, err := l.Acquire(true)
+			return err == nil
+		}
+		if !takes(holder) || takes(waiter) || takes(waiter) || time.Since(start) != waiter.Patience {
 			t.Fatalf("after %v the word is %x", time.Since(start), word.Load())
 		}
-		holder.Unlock()
-		if !waiter.TryLock() {
+		holder.Release()
+		if !takes(waiter) {
 			t.Error("the lock is not free again")
 		}
 	})

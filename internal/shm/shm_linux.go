@@ -70,5 +70,5 @@ func (r *Region) mmap(offset int64, size int) ([]byte, error) {
 	return mem, os.NewSyscallError("mmap", err)
 }
 
-// Alive reports whether a process still exists.
-func Alive(pid int) bool { return !errors.Is(unix.Kill(pid, 0), unix.ESRCH) }
+// alive reports whether a process still exists.
+func alive(pid int) bool { return !errors.Is(unix.Kill(pid, 0), unix.ESRCH) }

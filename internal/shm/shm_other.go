@@ -12,5 +12,5 @@ func Open(string) (*Region, error) { return nil, Join() }
 
 func (*Region) mmap(int64, int) ([]byte, error) { return nil, Join() }
 
-// Alive cannot tell.
-func Alive(int) bool { return true }
+// alive cannot tell.
+func alive(int) bool { return true }

@@ -3,8 +3,6 @@ package table
 import (
 	"errors"
 	"fmt"
-	"os"
-	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -17,23 +15,16 @@ const (
 	maxSharedKeys = 1 << 25
 	// tierGrowth is how many times larger each tier is than the one before.
 	tierGrowth = 16
-	pidBits    = 32
 )
-
-var errStalled = errors.New("another Prefork child has stalled while updating the shared table")
 
 // sharing puts a Table's shards in memory that other processes map too.
 type sharing struct {
 	heads []sharedHead
 	// A shard lies in the smallest tier that it fits. A tier is mapped when it is
 	// first needed, so that a table with few keys takes little address space.
-	tiers   []tier
-	seed    uint64
-	pid     uint64
-	timeout time.Duration
-	changed func(error)
-	// stalledAt is, for each shard, the lock word that outlasted the timeout, or 0.
-	stalledAt []atomic.Uint64
+	tiers []tier
+	seed  uint64
+	locks []shm.Lock // for each shard
 }
 
 type tier struct {
@@ -42,7 +33,6 @@ type tier struct {
 }
 
 type sharedHead struct {
-	// lock has a count of turns above the holder's process ID, which is 0 if it is free.
 	lock atomic.Uint64
 	size int
 	shardHead
@@ -63,13 +53,16 @@ func NewSharedTable(name string, maxKeys int, timeout time.Duration, changed fun
 	if err != nil {
 		return nil, err
 	}
-	s := &sharing{seed: region.Seed, pid: uint64(os.Getpid()), timeout: timeout, changed: changed, stalledAt: make([]atomic.Uint64, n)}
+	s := &sharing{seed: region.Seed, locks: make([]shm.Lock, n)}
 	shared, totalsErr := shm.Map[totals](region, 0, 1)
 	s.heads, err = shm.Map[sharedHead](region, shm.Size[totals](1), n)
 	s.layOut(region, shm.Size[totals](1)+shm.Size[sharedHead](n), 2*maxKeys/n+minSlots)
 	_, slotsErr := s.tiers[0].slots()
 	if err := errors.Join(totalsErr, err, slotsErr); err != nil {
 		return nil, err
+	}
+	for i := range s.locks {
+		s.locks[i] = shm.Lock{Word: &s.heads[i].lock, Patience: timeout, Changed: changed}
 	}
 	t.totals, t.shared = &shared[0], s
 	return t, nil
@@ -103,7 +96,7 @@ func (s *sharing) slots(i, n int) ([]slot, error) {
 // lockShared takes shard i from the other processes and brings sh up to date.
 func (t *Table) lockShared(i int, wait bool) error {
 	s, sh := t.shared, &t.shards[i]
-	orphaned, err := s.acquire(i, wait)
+	orphaned, err := s.locks[i].Acquire(wait)
 	if err != nil {
 		return err
 	}
@@ -115,7 +108,7 @@ func (t *Table) lockShared(i int, wait bool) error {
 	}
 	if err != nil {
 		sh.Unlock()
-		s.release(i)
+		s.locks[i].Release()
 		return err
 	}
 	if orphaned {
@@ -124,47 +117,11 @@ func (t *Table) lockShared(i int, wait bool) error {
 	return nil
 }
 
-// acquire reports whether it took the lock from a process that has died.
-func (s *sharing) acquire(i int, wait bool) (orphaned bool, err error) {
-	lock, stalledAt := &s.heads[i].lock, &s.stalledAt[i]
-	var waitingFor uint64
-	var since time.Time
-	for tries := 0; ; tries++ {
-		word := lock.Load()
-		holder := uint32(word)
-		patient := tries < 100 && word != stalledAt.Load()
-		switch {
-		case holder == 0 || wait && !patient && !shm.Alive(int(holder)):
-			if stalledAt.Load() != 0 && stalledAt.Swap(0) != 0 {
-				s.changed(nil)
-			}
-			if lock.CompareAndSwap(word, (word>>pidBits+1)<<pidBits|s.pid) {
-				return holder != 0, nil
-			}
-		case !wait || word == stalledAt.Load():
-			return false, errStalled
-		case patient:
-			runtime.Gosched()
-		case word != waitingFor: // a busy shard is not a stalled one
-			waitingFor, since = word, time.Now()
-		case time.Since(since) < s.timeout:
-			time.Sleep(50 * time.Microsecond)
-		default:
-			if stalledAt.Swap(word) == 0 {
-				s.changed(errStalled)
-			}
-			return false, errStalled
-		}
-	}
-}
-
-func (s *sharing) release(i int) { s.heads[i].lock.Add(-s.pid) }
-
 func (t *Table) unlockShared(i int) {
 	head, sh := &t.shared.heads[i], &t.shards[i]
 	head.shardHead, head.size = sh.shardHead, len(sh.slots)
 	sh.Unlock()
-	t.shared.release(i)
+	t.shared.locks[i].Release()
 }
 
 // repair rebuilds a shard whose last holder died, perhaps halfway through a change.

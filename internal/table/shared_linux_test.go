@@ -39,10 +39,10 @@ func TestFrozenChildDoesNotHangTheOthers(t *testing.T) {
 		take(frozen, 1, t0, 60_000)
 		_ = frozen.lock(held, true)
 
-		other.shared.timeout = 250 * time.Millisecond
+		other.shared.locks[held].Patience = 250 * time.Millisecond
 		for _, wait := range []time.Duration{250 * time.Millisecond, 0} {
 			start := time.Now()
-			if err := other.Count(1, op, new(storage.Result)); !errors.Is(err, errStalled) || time.Since(start) != wait {
+			if err := other.Count(1, op, new(storage.Result)); !errors.Is(err, shm.ErrStalled) || time.Since(start) != wait {
 				t.Fatalf("%v after %v, want a stall after %v", err, time.Since(start), wait)
 			}
 		}
@@ -52,7 +52,7 @@ func TestFrozenChildDoesNotHangTheOthers(t *testing.T) {
 			}
 		}
 		frozen.unlock(held)
-		if got := take(other, 1, t0, 60_000).Remaining; got != 1 || !slices.Equal(news, []error{errStalled, nil}) {
+		if got := take(other, 1, t0, 60_000).Remaining; got != 1 || !slices.Equal(news, []error{shm.ErrStalled, nil}) {
 			t.Fatalf("after the thaw: %d remaining, news %v", got, news)
 		}
 	})
@@ -65,11 +65,11 @@ func TestAChildDiesHoldingAShard(t *testing.T) {
 	}
 	name, keys := rand.Text(), hashes(1, 300)
 	dying, other := openShared(t, name, 1000, nil), openShared(t, name, 1000, nil)
-	dying.shared.pid = uint64(gone.Process.Pid)
 	for _, h := range keys {
 		take(dying, h, t0, 60_000)
 	}
 	_ = dying.lock(0, true)
+	dying.shared.heads[0].lock.Store(uint64(gone.Process.Pid))
 	sh := &dying.shards[0].shard
 	at := sh.find(keys[0])
 	sh.add(sh.slots[at]) // as if halfway through moving an entry
