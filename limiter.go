@@ -13,6 +13,7 @@ import (
 
 	"github.com/limiter/limiter/internal/count"
 	"github.com/limiter/limiter/internal/engine"
+	"github.com/limiter/limiter/internal/request"
 	"github.com/limiter/limiter/storage"
 )
 
@@ -58,14 +59,14 @@ func (l *Limiter) Handler() fiber.Handler { return l.handler }
 
 // handle is the request path.
 func (l *Limiter) handle(c *fiber.Ctx) (err error) {
-	visit := l.engine.Enter(c, c.App().Server(), c.Context())
-	defer func() { visit.Leave(err) }() // the outermost limiter writes the headers
+	record := request.Enter(c.Context())
+	defer func() { record.Leave(err, framework.StatusOf) }() // the outermost limiter writes the headers
 
-	switch step, decision := l.engine.Decide(c, visit); step { // scope, key, limit, count
+	switch step, visit := l.engine.Decide(c, c.App().Server(), record); step { // scope, key, limit, count
 	case engine.Refuse:
-		return l.engine.Refuse(c, visit, decision)
+		return l.engine.Refuse(c, visit)
 	case engine.Follow:
-		return l.engine.Follow(c, visit, decision) // runs the handler, then perhaps refunds
+		return l.engine.Follow(c, visit) // runs the handler, then perhaps refunds
 	}
 	return c.Next()
 }

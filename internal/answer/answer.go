@@ -81,9 +81,9 @@ func (d Decision) retryAfter() int64 {
 	return d.Lead.Result.RetryIn
 }
 
-func (d Decision) shows(set core.Headers) bool {
-	return d.Style.Headers&set != 0 && d.Lead.HasFigures() && d.Outcome != core.Unavailable
-}
+func (d Decision) hasFigures() bool { return d.Lead.HasFigures() && d.Outcome != core.Unavailable }
+
+func (d Decision) shows(set core.Headers) bool { return d.Style.Headers&set != 0 && d.hasFigures() }
 
 // Writer writes the answer to one request after another.
 type Writer struct {

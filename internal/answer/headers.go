@@ -12,26 +12,29 @@ import (
 
 // names is one set of three headers. They are in fasthttp's own case, which
 // SetCanonical takes on trust.
-type names struct {
-	set                     core.Headers
-	limit, remaining, reset []byte
-}
+type names struct{ limit, remaining, reset []byte }
 
 var (
-	plainNames = names{core.RateLimitHeaders, []byte("Ratelimit-Limit"), []byte("Ratelimit-Remaining"), []byte("Ratelimit-Reset")}
-	xNames     = names{core.XRateLimitHeaders, []byte("X-Ratelimit-Limit"), []byte("X-Ratelimit-Remaining"), []byte("X-Ratelimit-Reset")}
+	plainNames = names{[]byte("Ratelimit-Limit"), []byte("Ratelimit-Remaining"), []byte("Ratelimit-Reset")}
+	xNames     = names{[]byte("X-Ratelimit-Limit"), []byte("X-Ratelimit-Remaining"), []byte("X-Ratelimit-Reset")}
 )
 
 // Headers writes the headers of the limiters that counted a request, outermost first.
+// There must be at least one.
 func (w *Writer) Headers(h *fasthttp.ResponseHeader, stack []Decision) {
-	sets := setsOf(stack)
-	if sets&core.RateLimitHeaders != 0 {
-		w.writeThree(h, stack, &plainNames)
+	if d := stack[0]; len(stack) == 1 && d.Style.Headers == core.RateLimitHeaders { // nothing to choose between
+		if d.hasFigures() {
+			w.writeThree(h, d.Lead, &plainNames)
+		}
+		return
 	}
-	if sets&core.XRateLimitHeaders != 0 {
-		w.writeThree(h, stack, &xNames)
+	if p := tightest(stack, core.RateLimitHeaders); p != nil {
+		w.writeThree(h, p, &plainNames)
 	}
-	if sets&core.IETFHeaders != 0 {
+	if p := tightest(stack, core.XRateLimitHeaders); p != nil {
+		w.writeThree(h, p, &xNames)
+	}
+	if setsOf(stack)&core.IETFHeaders != 0 {
 		w.writeList(h, policyName, stack, appendPolicy)
 		w.writeList(h, statusName, stack, appendStatus)
 	}
@@ -44,22 +47,23 @@ func setsOf(stack []Decision) (sets core.Headers) {
 	return sets
 }
 
-// writeThree shows the limiter that refused, else the one with least remaining.
-func (w *Writer) writeThree(h *fasthttp.ResponseHeader, stack []Decision, names *names) {
-	var p *count.Part
+// tightest returns the limiter that refused, else the one with least remaining.
+func tightest(stack []Decision, set core.Headers) (shown *count.Part) {
 	for _, d := range stack {
-		switch shows := d.shows(names.set); {
+		switch shows := d.shows(set); {
 		case !shows && d.Stopped():
-			return // another limiter's figures would explain nothing
-		case shows && (p == nil || d.Lead.Tighter(p)):
-			p = d.Lead
+			return nil // another limiter's figures would explain nothing
+		case shows && (shown == nil || d.Lead.Tighter(shown)):
+			shown = d.Lead
 		}
 	}
-	if p != nil {
-		h.SetCanonical(names.limit, w.limit.of(p.Size()))
-		h.SetCanonical(names.remaining, w.remaining.of(p.Result.Remaining))
-		h.SetCanonical(names.reset, w.reset.of(seconds(p.ResetIn())))
-	}
+	return shown
+}
+
+func (w *Writer) writeThree(h *fasthttp.ResponseHeader, p *count.Part, names *names) {
+	h.SetCanonical(names.limit, w.limit.of(p.Size()))
+	h.SetCanonical(names.remaining, w.remaining.of(p.Result.Remaining))
+	h.SetCanonical(names.reset, w.reset.of(seconds(p.ResetIn())))
 }
 
 // HasFigures reports whether a response says how long to wait, or what its limit is.

@@ -9,8 +9,7 @@ import (
 )
 
 // ask puts a request to the Config's callbacks. There are no rules if it is not to be counted.
-func (l *Limiter[C]) ask(c C, v Visit) (key []byte, rules []limits.Rule, cost int) {
-	r := v.record
+func (l *Limiter[C]) ask(c C, r *request.Record, m *mount) (key []byte, rules []limits.Rule, cost int) {
 	rules = l.plan.Defaults
 	if l.limitBeforeKey {
 		rules = l.askForLimits(c, r, r.Spare())
@@ -18,7 +17,7 @@ func (l *Limiter[C]) ask(c C, v Visit) (key []byte, rules []limits.Rule, cost in
 			return nil, nil, 0
 		}
 	}
-	key, hasKey := l.findKey(c, r, v.mount)
+	key, hasKey := l.findKey(c, r, m)
 	if !hasKey {
 		l.observeNoKey(c, r)
 		return nil, nil, 0

@@ -108,22 +108,11 @@ func (o *Options) scope() (*scope.Scope, error) {
 
 // Visit is one request's passage through one limiter.
 type Visit struct {
-	record *request.Record
-	mount  *mount
+	record    *request.Record
+	mount     *mount
+	decision  *count.Decision // nil unless the request was counted
+	preflight bool            // for a cors middleware that comes after the limiter
 }
-
-// Enter begins a Visit. app stands for c.App(), and ctx is c's request.
-func (l *Limiter[C]) Enter(c C, app *fasthttp.Server, ctx *fasthttp.RequestCtx) Visit {
-	m := l.mounts.find(app)
-	if m == nil {
-		m = l.newMount(c, app)
-	}
-	return Visit{request.Enter(ctx, m.App), m}
-}
-
-// Leave ends v, given the handler's error. It must be called unless the request
-// was abandoned, in which case the handler can still reach the Record.
-func (v Visit) Leave(err error) { v.record.Leave(err, v.mount.statusOf) }
 
 func (l *Limiter[C]) abandoned(c C) bool { return l.fiber.Abandoned != nil && l.fiber.Abandoned(c) }
 
@@ -139,34 +128,39 @@ const (
 	Follow
 )
 
-// Decide counts the request, if it is one to count.
-func (l *Limiter[C]) Decide(c C, v Visit) (Step, *count.Decision) {
-	r := v.record
-	if l.selective && l.skips(c, r) {
-		return Pass, nil
+// Decide counts a request that has entered r, if it is one to count. app stands for c.App().
+func (l *Limiter[C]) Decide(c C, app *fasthttp.Server, r *request.Record) (Step, Visit) {
+	m := l.mounts.find(app)
+	if m == nil {
+		m = l.newMount(c, app)
 	}
-	if v.mount.beforeCORS != nil && l.leavesToCORS(c, v) {
-		return Follow, nil
+	r.SetApp(m.App)
+	if l.selective && l.skips(c, r) {
+		return Pass, Visit{}
+	}
+	preflight := m.beforeCORS != nil && l.isPreflight(c, r, m)
+	if preflight && !m.corsSkips.Load() {
+		return Follow, Visit{r, m, nil, preflight}
 	}
 	if len(r.Decisions) > 0 {
 		switch refusal, counted := r.Recall(&l.style); {
 		case refusal != nil:
-			return Refuse, refusal
+			return Refuse, Visit{r, m, refusal, preflight}
 		case counted:
-			return Pass, nil
+			return Pass, Visit{}
 		}
 	}
 
 	var key []byte
 	rules, cost := l.plan.Defaults, 1
 	if l.asks || l.watching() {
-		key, rules, cost = l.ask(c, v)
+		key, rules, cost = l.ask(c, r, m)
 	} else {
 		r.Buf = keys.AppendDefault(r.Buf[:0], r)
 		key = r.Buf
 	}
 	if len(rules) == 0 {
-		return Pass, nil
+		return Pass, Visit{}
 	}
 
 	d := r.Add(&l.style)
@@ -180,11 +174,12 @@ func (l *Limiter[C]) Decide(c C, v Visit) (Step, *count.Decision) {
 		if len(r.Decisions) > 1 {
 			overrule(r.Decisions)
 		}
-		return Refuse, d
-	case l.counting.Refunds || d.HoldsSlots() || v.mount.beforeCORS != nil && l.isPreflight(c, v):
-		return Follow, d
+		return Refuse, Visit{r, m, d, preflight}
+	case l.counting.Refunds || d.HoldsSlots() || preflight:
+		r.Unsettled = true
+		return Follow, Visit{r, m, d, preflight}
 	}
-	return Pass, nil
+	return Pass, Visit{}
 }
 
 func (l *Limiter[C]) skips(c C, r *request.Record) bool {

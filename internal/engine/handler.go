@@ -35,6 +35,7 @@ func (l *Limiter[C]) Hold(c C, res *core.Result) count.Hold {
 		if d := r.Find(&l.style); d.Decision != nil {
 			d.Refresh()
 			d.Summarize(res)
+			r.Unsettled = true
 			return d.Lend()
 		}
 	}

@@ -16,7 +16,6 @@ const mostMounts = 8
 type mount struct {
 	server *fasthttp.Server // each app has its own, and its type is the same in both Fibers
 	*web.App
-	statusOf func(error) int
 
 	// The paths on which cors, or encryptcookie, comes after the limiter.
 	beforeCORS, beforeDecryption web.Prefixes
@@ -60,7 +59,7 @@ func (ms *mounts) keep(m *mount) (known *mount, first bool) {
 func (l *Limiter[C]) newMount(c C, server *fasthttp.Server) *mount {
 	routes := l.fiber.Routes(c)
 	m := &mount{
-		server: server, App: l.fiber.App(c), statusOf: l.fiber.StatusOf,
+		server: server, App: l.fiber.App(c),
 		beforeCORS:       routes.Behind(l.handler, web.CORS),
 		beforeDecryption: routes.Behind(l.handler, web.EncryptCookie),
 	}

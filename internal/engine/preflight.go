@@ -4,18 +4,16 @@ import (
 	"bytes"
 
 	"github.com/valyala/fasthttp"
+
+	"github.com/limiter/limiter/internal/request"
 )
 
 // isPreflight reports whether cors, which is mounted after this limiter, should
 // answer the request.
-func (l *Limiter[C]) isPreflight(c C, v Visit) bool {
-	h := &v.record.Ctx.Request.Header
+func (l *Limiter[C]) isPreflight(c C, r *request.Record, m *mount) bool {
+	h := &r.Ctx.Request.Header
 	return h.IsOptions() && len(h.Peek(fasthttp.HeaderOrigin)) > 0 && len(h.Peek(fasthttp.HeaderAccessControlRequestMethod)) > 0 &&
-		v.mount.beforeCORS.Cover(l.fiber.Path(c))
-}
-
-func (l *Limiter[C]) leavesToCORS(c C, v Visit) bool {
-	return !v.mount.corsSkips.Load() && l.isPreflight(c, v)
+		m.beforeCORS.Cover(l.fiber.Path(c))
 }
 
 // passPreflight lets cors answer for free. Once a preflight has got past cors, as
@@ -25,7 +23,7 @@ func (l *Limiter[C]) passPreflight(c C, v Visit) error {
 	err := l.fiber.Next(c)
 	if !l.abandoned(c) && !answeredByCORS(v.record.Ctx) {
 		v.mount.corsSkips.Store(true)
-		l.Decide(c, v)
+		l.Decide(c, v.mount.server, v.record)
 	}
 	return err
 }

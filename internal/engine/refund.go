@@ -4,18 +4,16 @@ import (
 	"context"
 
 	"github.com/valyala/fasthttp"
-
-	"github.com/limiter/limiter/internal/count"
 )
 
 // Follow runs the handler, and gives the hit back if its outcome is one to skip.
 // Counting first is what holds concurrent requests to the limit.
-func (l *Limiter[C]) Follow(c C, v Visit, d *count.Decision) error {
+func (l *Limiter[C]) Follow(c C, v Visit) error {
+	d := v.decision
 	if d == nil {
 		return l.passPreflight(c, v)
 	}
 	ctx := v.record.Ctx
-	preflight := v.mount.beforeCORS != nil && l.isPreflight(c, v)
 	refund := l.skipFailed // stays so if the handler panics
 	defer func() {
 		if refund {
@@ -29,7 +27,7 @@ func (l *Limiter[C]) Follow(c C, v Visit, d *count.Decision) error {
 	}()
 	err := l.fiber.Next(c)
 	switch {
-	case preflight && !l.abandoned(c) && answeredByCORS(ctx):
+	case v.preflight && !l.abandoned(c) && answeredByCORS(ctx):
 		refund = true
 	case (l.skipFailed || l.skipSuccessful) && !l.failed(c, ctx, err):
 		refund = l.skipSuccessful

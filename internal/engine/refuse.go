@@ -5,15 +5,14 @@ import (
 
 	"github.com/limiter/limiter/core"
 	"github.com/limiter/limiter/internal/answer"
-	"github.com/limiter/limiter/internal/count"
 	"github.com/limiter/limiter/internal/request"
 	"github.com/limiter/limiter/internal/web"
 )
 
 // Refuse answers 429, or 503.
-func (l *Limiter[C]) Refuse(c C, v Visit, decision *count.Decision) error {
+func (l *Limiter[C]) Refuse(c C, v Visit) error {
 	r, m := v.record, v.mount
-	d := answer.Decision{Style: &l.style, Decision: decision}
+	d := answer.Decision{Style: &l.style, Decision: v.decision}
 	looks := m.dueForALook(d.Now)
 	if looks && d.Outcome == core.Refused {
 		l.checkRefusedPeer(r)

@@ -35,6 +35,8 @@ type Record struct {
 	Asking []*answer.Style
 	// Shown says that the response has the current figures.
 	Shown bool
+	// Unsettled says that a Decision may hold slots, or have its cost changed.
+	Unsettled bool
 	// CookiesEncrypted says that Fiber's encryptcookie has yet to run.
 	CookiesEncrypted bool
 
@@ -57,9 +59,9 @@ func Of(ctx *fasthttp.RequestCtx) *Record {
 	return r
 }
 
-// Enter notes that a request passes through a limiter, which must Leave. It returns
-// the request's Record, which it makes if need be.
-func Enter(ctx *fasthttp.RequestCtx, app *web.App) *Record {
+// Enter notes that a request passes through a limiter, which must SetApp and then
+// Leave. It returns the request's Record, which it makes if need be.
+func Enter(ctx *fasthttp.RequestCtx) *Record {
 	r, known := ctx.UserValue(recordKey{}).(*Record)
 	if !known {
 		r = records.Get().(*Record)
@@ -68,23 +70,23 @@ func Enter(ctx *fasthttp.RequestCtx, app *web.App) *Record {
 	} else if r.depth == 0 && len(r.Decisions) > 0 {
 		r.comeBack()
 	}
-	r.setApp(app)
 	r.depth++
 	return r
 }
 
-// Open is Enter for a call that is not on the request's way through a limiter.
+// Open returns the Record for a call that is not on the request's way through a limiter.
 func Open(ctx *fasthttp.RequestCtx, app *web.App) *Record {
-	if r := Of(ctx); r != nil {
-		r.setApp(app)
-		return r
+	r := Of(ctx)
+	if r == nil {
+		r = Enter(ctx)
+		r.depth--
 	}
-	r := Enter(ctx, app)
-	r.depth--
+	r.SetApp(app)
 	return r
 }
 
-func (r *Record) setApp(app *web.App) {
+// SetApp says which app is serving the request.
+func (r *Record) SetApp(app *web.App) {
 	if r.App != app {
 		r.App, r.clientKnown = app, false
 	}
@@ -95,6 +97,7 @@ func (r *Record) setApp(app *web.App) {
 func (r *Record) comeBack() {
 	r.Shown = false
 	if r.Ctx.ConnRequestNum() == 0 && (!r.failed || web.Calling()&web.Restart == 0) {
+		r.release()
 		r.forget()
 	}
 }
@@ -115,14 +118,20 @@ func (r *Record) Leave(err error, statusOf func(error) int) {
 		r.clientKnown = false // Enter cannot tell if the next request is another
 		return
 	}
+	if r.Unsettled {
+		r.settle()
+	}
+	if !r.Shown && (status != fasthttp.StatusTooManyRequests || !r.refusedByAnother()) {
+		r.Writer.Headers(h, r.Decisions)
+	}
+}
+
+func (r *Record) settle() {
 	for _, d := range r.Decisions {
 		if d.HoldsSlots() && r.asGoodAsWritten() {
 			d.ReleaseSlots(context.Background())
 		}
 		d.Refresh()
-	}
-	if !r.Shown && (status != fasthttp.StatusTooManyRequests || !r.refusedByAnother()) {
-		r.Writer.Headers(h, r.Decisions)
 	}
 }
 
@@ -147,6 +156,9 @@ func (r *Record) Close() error {
 	if r.depth > 0 {
 		r.closed = true
 	} else if r.Ctx != nil {
+		if r.Unsettled {
+			r.release()
+		}
 		r.forget()
 		r.Ctx = nil
 		if cap(r.Buf) <= maxPooledBuffer {
@@ -156,19 +168,20 @@ func (r *Record) Close() error {
 	return nil
 }
 
-func (r *Record) forget() {
+func (r *Record) release() {
 	for i := range r.Decisions {
 		d := &r.Decisions[i]
-		if d.HoldsSlots() {
-			d.ReleaseSlots(context.Background())
-		}
+		d.ReleaseSlots(context.Background())
 		if d.Lent() {
 			d.Free()
 			d.Decision = nil
 		}
 	}
+}
+
+func (r *Record) forget() {
 	r.Decisions, r.Asking = r.Decisions[:0], r.Asking[:0]
-	r.Shown, r.clientKnown = false, false
+	r.Shown, r.Unsettled, r.clientKnown = false, false, false
 }
 
 // Client returns where the request comes from.

@@ -30,6 +30,14 @@ type slot struct {
 
 const retentionBits = 6
 
+// state returns the zero State for a nil slot.
+func (s *slot) state() storage.State {
+	if s == nil {
+		return storage.State{}
+	}
+	return storage.State{End: s.ends >> retentionBits, Count: s.count, Previous: s.previous}
+}
+
 func (s *slot) expires() int64 {
 	return s.ends>>retentionBits + 1<<(s.ends&(1<<retentionBits-1)) - 1
 }
@@ -64,23 +72,18 @@ func (sh *shard) after(i int) int {
 	return i + 1
 }
 
-// find returns the index of a key, or -1.
-func (sh *shard) find(hash uint64) int {
-	for i := sh.home(hash); sh.used > 0 && sh.slots[i].tag != 0; i = sh.after(i) {
-		if sh.slots[i].tag|flags == hash|flags {
-			return i
+// find returns a key's slot and its index, or nil.
+func (sh *shard) find(hash uint64) (*slot, int) {
+	for i := sh.home(hash); i < len(sh.slots); i = sh.after(i) {
+		s := &sh.slots[i]
+		if s.tag == 0 {
+			break
+		}
+		if s.tag|flags == hash|flags {
+			return s, i
 		}
 	}
-	return -1
-}
-
-// stateAt takes a result of find.
-func (sh *shard) stateAt(i int) storage.State {
-	if i < 0 {
-		return storage.State{}
-	}
-	s := &sh.slots[i]
-	return storage.State{End: s.ends >> retentionBits, Count: s.count, Previous: s.previous}
+	return nil, -1
 }
 
 func (sh *shard) save(i int, state storage.State, op *storage.Op, refused bool) {

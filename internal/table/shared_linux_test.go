@@ -71,7 +71,7 @@ func TestAChildDiesHoldingAShard(t *testing.T) {
 	_ = dying.lock(0, true)
 	dying.shared.heads[0].lock.Store(uint64(gone.Process.Pid))
 	sh := &dying.shards[0].shard
-	at := sh.find(keys[0])
+	_, at := sh.find(keys[0])
 	sh.add(sh.slots[at]) // as if halfway through moving an entry
 
 	for _, h := range keys {

@@ -66,11 +66,11 @@ func (t *Table) Count(hash uint64, op *storage.Op, res *storage.Result) error {
 	} else if err := t.lockShared(i, true); err != nil {
 		return err
 	}
-	at := sh.find(hash)
-	old := sh.stateAt(at)
+	s, at := sh.find(hash)
+	old := s.state()
 	next, keep := old.Next(op, res), Protected(op, res)
-	if at >= 0 && next.End == old.End && sh.slots[at].serves(op, keep) { // most calls
-		sh.slots[at].count, sh.slots[at].previous = next.Count, next.Previous
+	if s != nil && next.End == old.End && s.serves(op, keep) { // most calls
+		s.count, s.previous = next.Count, next.Previous
 	} else {
 		t.store(i, at, hash, next, op, keep)
 	}
@@ -87,11 +87,11 @@ func (t *Table) Load(hash uint64, op *storage.Op) storage.State {
 	sh := &t.shards[t.shardOf(hash)]
 	sh.Lock()
 	defer sh.Unlock()
-	state := sh.stateAt(sh.find(hash))
+	s, _ := sh.find(hash)
 	peek := *op
 	peek.Kind = storage.Peek
 	var res storage.Result
-	state.Next(&peek, &res)
+	s.state().Next(&peek, &res)
 	return res.State
 }
 
@@ -106,7 +106,8 @@ func (t *Table) Store(hash uint64, op *storage.Op, state storage.State, refused 
 	sh := &t.shards[t.shardOf(hash)]
 	sh.Lock()
 	defer sh.Unlock()
-	t.store(t.shardOf(hash), sh.find(hash), hash, state, op, refused)
+	_, at := sh.find(hash)
+	t.store(t.shardOf(hash), at, hash, state, op, refused)
 }
 
 // Protected reports whether a key is to be kept longest when the table is full,
@@ -120,7 +121,7 @@ func Protected(op *storage.Op, res *storage.Result) bool {
 
 func (t *Table) shardOf(hash uint64) int { return int(hash>>8) & (len(t.shards) - 1) }
 
-// store keeps s for the key that find found at index at, or did not find.
+// store keeps s for the key at index at, which is -1 for a new key.
 func (t *Table) store(i, at int, hash uint64, s storage.State, op *storage.Op, refused bool) {
 	sh := &t.shards[i].shard
 	if s.End == 0 {
