@@ -64,7 +64,7 @@ var headline = []row{
 	{"A refusal in a deployment, v3", 1, deployed(v3, true)},
 	{"Heap per key at a million keys", 2.2, func() []figure { return heapPerKey(1e6, withOurs(config{}, memoryPeers(plenty))...) }},
 	{"On gofiber/storage/memory", 1, onDriver(load{}, func() fiber3.Storage { return memory.New() })},
-	{"Another driver that answers at once", 0.5, onDriver(load{}, func() fiber3.Storage { return struct{ *memory.Storage }{memory.New()} })},
+	{"Another driver that answers at once", 0.5, onDriver(load{}, instantDriver)},
 	{"Redis, one caller", 0.95, onRedis(load{keys: 100, round: 60 * time.Millisecond}, plenty, 0)},
 	{"Redis, 128 callers, 10,000 keys", 4, onRedis(manyRedis, plenty, 0)},
 	{"Redis, 128 callers, one key", 10, onRedis(load{callers: 128, round: manyRedis.round}, plenty, 0)},
@@ -92,6 +92,7 @@ var others = []row{
 	{"`Secret`, on gofiber/storage/memory", 0, func() []figure {
 		return alone(config{Storage: memory.New(), Secret: []byte("secret")}, load{})()
 	}},
+	{"A driver that answers at once, 128 callers", 0, onDriver(load{callers: 128, keys: 10_000}, instantDriver)},
 	{"A driver that takes 1 ms to read, 128 callers", 0, onDriver(load{callers: 128, keys: 200, round: manyRedis.round}, func() fiber3.Storage { return slowDriver{memory.New()} })},
 	{"Redis Cluster, 128 callers", 0, onCluster},
 	{"Redis 1 ms away, 128 callers", 0, onRedis(load{callers: 128, keys: 1000, round: manyRedis.round}, plenty, time.Millisecond)},
@@ -122,6 +123,9 @@ func onDriver(l load, open func() fiber3.Storage) func() []figure {
 		return l.compare(withOurs(config{Storage: open()}, bothFibers(plenty, open))...)
 	}
 }
+
+// instantDriver is the memory driver under a type that the limiter does not know.
+func instantDriver() fiber3.Storage { return struct{ *memory.Storage }{memory.New()} }
 
 // slowDriver takes a millisecond to read, by either method.
 type slowDriver struct{ *memory.Storage }
