@@ -87,10 +87,10 @@ func (d Decision) shows(set core.Headers) bool { return d.Style.Headers&set != 0
 
 // Writer writes the answer to one request after another.
 type Writer struct {
-	buf                           []byte
-	names                         []string // of the items in a list
-	limit, remaining, reset, wait number
-	body                          body
+	buf                                   []byte
+	names                                 []string // of the items in a list
+	limit, remaining, reset, wait, window number
+	body                                  body
 }
 
 // number remembers its digits: most of a response's numbers are the last one's, or nearly.

@@ -35,8 +35,8 @@ func (w *Writer) Headers(h *fasthttp.ResponseHeader, stack []Decision) {
 		w.writeThree(h, p, &xNames)
 	}
 	if setsOf(stack)&core.IETFHeaders != 0 {
-		w.writeList(h, policyName, stack, appendPolicy)
-		w.writeList(h, statusName, stack, appendStatus)
+		w.writeList(h, policyName, stack, w.appendPolicy)
+		w.writeList(h, statusName, stack, w.appendStatus)
 	}
 }
 

@@ -17,28 +17,28 @@ var (
 )
 
 // appendPolicy leaves out a window that is not whole seconds, which is all that w can hold.
-func appendPolicy(b []byte, _ Decision, p *count.Part) []byte {
-	b = appendParam(b, 'q', p.Size())
+func (w *Writer) appendPolicy(b []byte, _ Decision, p *count.Part) []byte {
+	b = appendParam(b, 'q', &w.limit, p.Size())
 	if p.Op.InFlight {
 		return append(b, `;qu="concurrent-requests"`...)
 	}
 	if window := windowOf(p); window%1000 == 0 {
-		b = appendParam(b, 'w', window/1000)
+		b = appendParam(b, 'w', &w.window, window/1000)
 	}
 	return b
 }
 
 // appendStatus has the parameters of draft 11 (r, t) and of draft 12 (a, w). The
 // draft wants a refusal's to agree with its Retry-After.
-func appendStatus(b []byte, d Decision, p *count.Part) []byte {
+func (w *Writer) appendStatus(b []byte, d Decision, p *count.Part) []byte {
 	wait := seconds(p.ResetIn())
 	if !p.Fits && d.Style.RetryAfter != 0 {
 		wait = seconds(d.retryAfter())
 	}
-	b = appendParam(b, 'r', p.Result.Remaining)
-	b = appendParam(b, 't', wait)
-	b = appendParam(b, 'a', p.Result.Remaining)
-	return appendParam(b, 'w', wait)
+	b = appendParam(b, 'r', &w.remaining, p.Result.Remaining)
+	b = appendParam(b, 't', &w.reset, wait)
+	b = appendParam(b, 'a', &w.remaining, p.Result.Remaining)
+	return appendParam(b, 'w', &w.reset, wait)
 }
 
 // writeList writes an item for each limit.
@@ -89,7 +89,7 @@ func appendQuoted(b []byte, s string) []byte {
 	return b
 }
 
-func appendParam(b []byte, name byte, n int64) []byte {
+func appendParam(b []byte, name byte, last *number, n int64) []byte {
 	const largest = 999_999_999_999_999 // of a structured field's integers
-	return strconv.AppendInt(append(b, ';', name, '='), min(n, largest), 10)
+	return append(append(b, ';', name, '='), last.of(min(n, largest))...)
 }
