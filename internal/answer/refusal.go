@@ -48,9 +48,9 @@ func (w *Writer) Refuse(h *fasthttp.ResponseHeader, d Decision, stack []Decision
 
 // Body writes the JSON body for d.
 func (w *Writer) Body(response *fasthttp.Response, d Decision) {
-	start, wait := d.Style.Body, seconds(d.retryAfter())
+	start, wait := &d.Style.Body, seconds(d.retryAfter())
 	if d.Outcome == core.Unavailable {
-		start = unavailableBody
+		start = &unavailableBody
 	}
 	if w.body.start != start || w.body.wait != wait {
 		w.body.set(start, wait)
@@ -61,14 +61,14 @@ func (w *Writer) Body(response *fasthttp.Response, d Decision) {
 
 // body is the last one written. In a flood, the next is the same.
 type body struct {
-	start string
+	start *string
 	wait  int64
 	json  []byte
 }
 
-func (b *body) set(start string, wait int64) {
+func (b *body) set(start *string, wait int64) {
 	b.start, b.wait = start, wait
-	b.json = append(b.json[:0], start...)
+	b.json = append(b.json[:0], *start...)
 	b.json = strconv.AppendInt(b.json, wait, 10)
 	b.json = append(b.json, '}')
 }

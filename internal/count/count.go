@@ -48,7 +48,7 @@ func (c *Counter) Try(ctx context.Context, d *Decision, locksOut bool) {
 // conclude gives d its outcome.
 func (d *Decision) conclude() {
 	fits := d.allFit()
-	if !fits {
+	if !fits && d.Counter.mayBlock.Load() {
 		d.spreadBlock()
 	}
 	d.findLead()
