@@ -13,6 +13,7 @@ import (
 
 	"github.com/limiter/limiter"
 	"github.com/limiter/limiter/internal/testserver"
+	"github.com/limiter/limiter/internal/text"
 )
 
 func TestKeysReachTheRequestsCounter(t *testing.T) {
@@ -142,4 +143,12 @@ func TestPeekInsideItsOwnLimitFunc(t *testing.T) {
 	}})
 	behind(l.Handler(), ok).expect(t, "200 429", get())
 	behind(func(c *fiber.Ctx) error { _, err := l.Peek(c); return err }, ok).expect(t, "200", get())
+}
+
+// Fiber's strings point into buffers that the next request overwrites.
+func TestAKeyOutlivesItsRequest(t *testing.T) {
+	buffer := []byte("alice")
+	key := limiter.CustomKey(text.String(buffer))
+	copy(buffer, "bobby")
+	equal(t, key, limiter.CustomKey("alice"))
 }

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/limiter/limiter/core"
 	"github.com/limiter/limiter/internal/limits"
 	"github.com/limiter/limiter/storage"
 )
@@ -47,14 +46,14 @@ func (c *Counter) lockOut(ctx context.Context, d *Decision) {
 
 // Block refuses key for the given time. If the store fails, it holds in this
 // process at once, and is written to the store later.
-func (c *Counter) Block(ctx context.Context, key core.Key, length time.Duration) error {
+func (c *Counter) Block(ctx context.Context, key []byte, length time.Duration) error {
 	if c.Guard == nil {
 		return fmt.Errorf("an IncrementFunc cannot block a key: %w", errors.ErrUnsupported)
 	}
 	c.mayBlock.Store(true)
 	d := NewDecision()
 	defer d.Free()
-	c.PrepareKey(d, storage.Block, key, []limits.Rule{*c.Guard}, 0)
+	c.Prepare(d, storage.Block, key, []limits.Rule{*c.Guard}, 0)
 	p := &d.Parts[0]
 	p.Op.Charged = d.Now + (length + time.Millisecond - 1).Milliseconds()
 	c.apply(ctx, d, p)

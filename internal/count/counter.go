@@ -127,12 +127,6 @@ func (c *Counter) Prepare(d *Decision, kind storage.Kind, key []byte, rules []li
 	}
 }
 
-// PrepareKey is Prepare for a call outside HTTP.
-func (c *Counter) PrepareKey(d *Decision, kind storage.Kind, key core.Key, rules []limits.Rule, cost int) {
-	d.key = keyhash.Key(key).Append(d.key[:0])
-	c.Prepare(d, kind, d.key, rules, cost)
-}
-
 // Again prepares d for another operation on the key and limits of earlier.
 func (c *Counter) Again(d, earlier *Decision, kind storage.Kind, cost int) {
 	d.resize(len(earlier.Parts), len(earlier.parts))

@@ -79,10 +79,10 @@ type Decision struct {
 	Outcome core.Outcome
 	progress
 
-	parts        []Part // Parts, and after them the guard if that is not one of them
-	order        []*Part
-	key, scratch []byte
-	generation   uint64 // of the refusal cache, before the store was asked
+	parts      []Part // Parts, and after them the guard if that is not one of them
+	order      []*Part
+	scratch    []byte
+	generation uint64 // of the refusal cache, before the store was asked
 
 	cost, slots claim
 	lease       *lease

@@ -10,7 +10,9 @@ import (
 	"github.com/limiter/limiter/core"
 	"github.com/limiter/limiter/internal/answer"
 	"github.com/limiter/limiter/internal/count"
+	"github.com/limiter/limiter/internal/keyhash"
 	"github.com/limiter/limiter/internal/limits"
+	"github.com/limiter/limiter/internal/text"
 	"github.com/limiter/limiter/storage"
 )
 
@@ -22,6 +24,8 @@ var (
 	errNoDefault = errors.New("limiter: this limiter's limits come from a callback, so pass those that apply to the key")
 	errNoRelease = errors.New("limiter: a limit on requests in flight needs Reserve, whose Hold frees the slot")
 )
+
+func bytesOf(key core.Key) []byte { return text.Bytes(keyhash.Key(key).Bytes()) }
 
 func usable(ctx context.Context, key core.Key) error {
 	if key == (core.Key{}) {
@@ -47,7 +51,7 @@ func (l *Limiter[C]) prepare(ctx context.Context, d *count.Decision, kind storag
 		rules = l.plan.Choose(given, &d.Rules, l.style.Name)
 	}
 	if len(rules) > 0 {
-		l.counter.PrepareKey(d, kind, key, rules, cost)
+		l.counter.Prepare(d, kind, bytesOf(key), rules, cost)
 	}
 	return len(rules) > 0, nil
 }
@@ -108,7 +112,7 @@ func (l *Limiter[C]) resetAll(ctx context.Context, key core.Key, res *core.Resul
 	d := count.NewDecision()
 	defer d.Free()
 	reset := func(rules []limits.Rule) error {
-		l.counter.PrepareKey(d, storage.Reset, key, rules, 1)
+		l.counter.Prepare(d, storage.Reset, bytesOf(key), rules, 1)
 		l.counter.Count(ctx, d)
 		return l.finish(ctx, d, res)
 	}
@@ -182,7 +186,7 @@ func (l *Limiter[C]) Block(ctx context.Context, key core.Key, length time.Durati
 	case l.plan.Off:
 		return fmt.Errorf("limiter %q is off, so it cannot block a key", l.style.Name)
 	}
-	if err := l.counter.Block(ctx, key, length); err != nil {
+	if err := l.counter.Block(ctx, bytesOf(key), length); err != nil {
 		return fmt.Errorf("limiter %q: %w", l.style.Name, err)
 	}
 	return nil

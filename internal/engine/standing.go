@@ -32,7 +32,7 @@ func (l *listing[C]) Standing(ctx context.Context, key core.Key, given []core.Li
 	d := count.NewDecision()
 	defer d.Free()
 	if standing.PlanUnknown {
-		l.counter.PrepareKey(d, storage.Peek, key, l.everyCounter(), 1)
+		l.counter.Prepare(d, storage.Peek, bytesOf(key), l.everyCounter(), 1)
 	} else if limited, err := l.prepare(ctx, d, storage.Peek, key, 1, given); !limited {
 		return standing, err
 	}

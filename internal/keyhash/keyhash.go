@@ -12,18 +12,14 @@ import (
 	"math/rand/v2"
 )
 
-// Key is the bytes of a key. Only this module can read or make one. The first byte
-// is kept apart, so that a Key can be made of the app's own string without a copy.
-type Key struct {
-	kind byte
-	rest string
-}
+// Key is the bytes of a key. Only this module can read or make one.
+type Key struct{ bytes string }
 
-// NewKey returns the Key of the byte kind, and then rest.
-func NewKey(kind byte, rest string) Key { return Key{kind, rest} }
+// NewKey returns the Key of some bytes.
+func NewKey(bytes string) Key { return Key{bytes} }
 
-// Append appends the Key's bytes to buf.
-func (k Key) Append(buf []byte) []byte { return append(append(buf, k.kind), k.rest...) }
+// Bytes returns what the Key was made of.
+func (k Key) Bytes() string { return k.bytes }
 
 // Hash is a key's hash. The private table's has only a first half.
 type Hash struct{ hi, lo uint64 }

@@ -34,7 +34,7 @@ func keyIf(key []byte, ok bool) core.Key {
 	if !ok {
 		return core.Key{}
 	}
-	return core.Key(keyhash.NewKey(key[0], string(key[1:])))
+	return core.Key(keyhash.NewKey(string(key)))
 }
 
 // IP is IPKey.
@@ -89,7 +89,7 @@ func appendRoute(buf []byte, method, template string) []byte {
 }
 
 // Custom is CustomKey.
-func Custom(value string) core.Key { return core.Key(keyhash.NewKey(kindCustom, value)) }
+func Custom(value string) core.Key { return core.Key(keyhash.NewKey(string(kindCustom) + value)) }
 
 // Joined is JoinKeys.
 func Joined(parts []core.Key) core.Key {
@@ -98,7 +98,7 @@ func Joined(parts []core.Key) core.Key {
 		if part == (core.Key{}) {
 			return part
 		}
-		joined = endPart(keyhash.Key(part).Append(joined), len(joined))
+		joined = endPart(append(joined, keyhash.Key(part).Bytes()...), len(joined))
 	}
 	return keyIf(joined, len(parts) > 0)
 }
