@@ -60,7 +60,7 @@ func fixedStart(template string) string {
 }
 
 type question struct {
-	ctx  fasthttp.RequestCtx
+	ctx   fasthttp.RequestCtx
 	start []byte
 }
 
