@@ -4,11 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"math/rand/v2"
+	"net"
 	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"testing"
 	"time"
 
@@ -261,6 +264,41 @@ func TestASlowCallIsNotASkewedClock(t *testing.T) {
 	if skew := c.check(10_000, 15_001, 0, 5000); skew != 0 { // it waited five seconds to run
 		t.Errorf("the skew is %d", skew)
 	}
+}
+
+// restarted is a client with several connections to a Redis that has been killed. It
+// fails to open one, and once Redis is back, uses another that it has not found closed.
+type restarted struct {
+	sender
+	calls int
+}
+
+func (r *restarted) send(ctx context.Context, calls []*call) {
+	r.calls++
+	switch c := calls[0]; r.calls {
+	case 1:
+		c.err = &net.OpError{Op: "dial", Err: syscall.ECONNREFUSED}
+	case 2:
+		c.sent, c.err = true, io.EOF
+	default:
+		r.sender.send(ctx, calls)
+	}
+}
+
+func TestAClosedConnectionAfterARestartFailsNoRequest(t *testing.T) {
+	s, live := newScript(), goRedis{testserver.StartRedis(t).Client}
+	client := &restarted{sender: live}
+	c := counter{batch.New(batch.Driver{Calls: 1, Run: func(b *batch.Batch) {
+		if b.Key() == "key" {
+			s.run(b, client)
+		} else { // a probe
+			s.run(b, live)
+		}
+	}}, patient, func(error) {}), s}
+	if a := c.apply("key", takeOp()); a.Err == nil {
+		t.Fatalf("without a connection: %+v", a)
+	}
+	wantRemaining(t, c, takeOp(), 9)
 }
 
 func applyAll(t *testing.T, b *batch.Batcher, requests []batch.Request) []batch.Answer {

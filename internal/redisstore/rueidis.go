@@ -3,7 +3,6 @@ package redisstore
 import (
 	"context"
 	"errors"
-	"net"
 	"reflect"
 	"strconv"
 	"strings"
@@ -173,8 +172,7 @@ func deliverResult(c *call, value reflect.Value) {
 	}
 	var refusal serverError
 	c.refused = errors.As(err, &refusal)
-	var network *net.OpError
-	if errors.As(err, &network) && network.Op == "dial" {
+	if couldNotConnect(err) {
 		c.sent = false
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"math"
+	"net"
 	"regexp"
 	"slices"
 	"strings"
@@ -49,7 +50,8 @@ func newScript() *script {
 // Over TLS a client finds that Redis has closed an idle connection only by
 // using it, which looks like a lost reply. So such a call carries a receipt: a
 // key where the script leaves its reply, which makes it safe to send again.
-// Without TLS, calls carry one for a while after a connection was seen to close.
+// Without TLS, calls carry one for a while after a connection was seen to close or
+// could not be opened: the client's other connections may be closed too.
 const (
 	receiptsAfterHangUp = time.Hour
 	resendWithin        = 5 * time.Second // half of a receipt's life in redis.lua
@@ -105,17 +107,22 @@ func (s *script) retry(c *call) []*call {
 	case c.refused && c.program == counting && strings.Contains(c.err.Error(), "'struct'"):
 		s.program.Store(countingWithoutStruct) // the script stopped at its first use, before any write
 		return s.plan(c.batch, c.entries, true)
-	case !c.sent || !batch.HungUp(c.err):
+	case !batch.HungUp(c.err) && !couldNotConnect(c.err):
 		return nil
 	}
 	now := s.now().UnixMilli()
 	s.receiptsUntil.Store(max(s.receiptsUntil.Load(), now+receiptsAfterHangUp.Milliseconds()))
-	if c.receipt == "" || now-c.plannedAt > resendWithin.Milliseconds() {
+	if !c.sent || couldNotConnect(c.err) || c.receipt == "" || now-c.plannedAt > resendWithin.Milliseconds() {
 		return nil
 	}
 	// If the next attempt cannot connect, Redis was gone before this one.
 	c.sent = false
 	return []*call{c}
+}
+
+func couldNotConnect(err error) bool {
+	var network *net.OpError
+	return errors.As(err, &network) && network.Op == "dial"
 }
 
 func (s *script) plan(b *batch.Batch, entries []batch.Entry, withSource bool) (calls []*call) {
