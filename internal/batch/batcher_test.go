@@ -116,8 +116,8 @@ func TestAFrozenStoreIsWaitedForOnce(t *testing.T) {
 				failures++
 			}
 			if a.Late != nil {
-				a.Late.Then(func(late Answer) {
-					if late.Allowed {
+				a.Late.Then(func() {
+					if late, _ := a.Late.Answered(); late.Allowed {
 						ran.Add(1)
 					}
 				})

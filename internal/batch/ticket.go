@@ -43,22 +43,26 @@ type Ticket struct {
 	err   error // why there is no batch
 }
 
-// Then calls f, perhaps at once, with the store's answer. It is never Late.
-func (t *Ticket) Then(f func(Answer)) {
-	deliver := func() {
-		var a Answer
-		t.batch.entries[t.entry].answer(t.ahead, &a)
-		f(a)
+// Answered returns the store's answer, if it has come. It is never Late.
+func (t *Ticket) Answered() (a Answer, come bool) {
+	if !t.batch.finished.Load() {
+		return a, false
 	}
+	t.batch.entries[t.entry].answer(t.ahead, &a)
+	return a, true
+}
+
+// Then calls f, perhaps at once, when the store has answered.
+func (t *Ticket) Then(f func()) {
 	mu := &t.batch.batcher.mu
 	mu.Lock()
 	finished := t.batch.finished.Load()
 	if !finished {
-		t.batch.late = append(t.batch.late, deliver)
+		t.batch.late = append(t.batch.late, f)
 	}
 	mu.Unlock()
 	if finished {
-		deliver()
+		f()
 	}
 }
 

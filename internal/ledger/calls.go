@@ -1,6 +1,8 @@
 package ledger
 
 import (
+	"slices"
+
 	"github.com/limiter/limiter/internal/batch"
 	"github.com/limiter/limiter/storage"
 )
@@ -8,8 +10,9 @@ import (
 // openCalls is the calls for a debt whose effect on the store is not known.
 // Each that proves to have run has paid its part.
 type openCalls struct {
-	out  sums // still under way
-	lost sums // their replies never came
+	out  sums        // still under way
+	late []*lateCall // those of them whose callers have left
+	lost sums        // their replies never came
 	// base is the store's count without any of them, as far as we know.
 	base int64
 }
@@ -51,19 +54,63 @@ func (l *Ledger) expect(s *stripe, d *debt, op *storage.Op) {
 	l.file(s, d, op.Now)
 }
 
-// follow books the answer to an expected op, now or when it comes.
-func (l *Ledger) follow(d *debt, op storage.Op, answer batch.Answer, seen uint64) {
-	if answer.Late == nil {
-		l.book(d, &op, &answer, seen)
-		return
-	}
-	answer.Late.Then(func(late batch.Answer) { l.book(d, &op, &late, seen) })
+// lateCall is one whose caller has left.
+type lateCall struct {
+	ticket *batch.Ticket
+	op     storage.Op
+	booked bool
 }
 
-func (l *Ledger) book(d *debt, op *storage.Op, answer *batch.Answer, seen uint64) {
+// follow books the answer to an expected op, now or when it comes.
+func (l *Ledger) follow(d *debt, op storage.Op, answer batch.Answer, seen uint64) {
 	s := l.stripeOf(d.slot)
 	s.Lock()
-	defer s.Unlock()
+	if answer.Late == nil {
+		d.book(&op, &answer)
+		s.bookLate(d.slot)
+		l.learn(s, d, &op, &answer, seen)
+		s.Unlock()
+		return
+	}
+	call := &lateCall{ticket: answer.Late, op: op}
+	d.open.late = append(d.open.late, call)
+	s.Unlock()
+
+	call.ticket.Then(func() {
+		s.Lock()
+		defer s.Unlock()
+		if !call.booked {
+			d.bookLate()
+		}
+		answer, _ := call.ticket.Answered()
+		l.learn(s, d, &call.op, &answer, seen)
+	})
+}
+
+// bookLate books all of a key's late calls that have been answered. The store's count
+// includes them, so it must not become the view while any is still counted as a debt.
+func (s *stripe) bookLate(slot uint64) {
+	for d := s.debts[slot]; d != nil; d = d.next {
+		d.bookLate()
+	}
+}
+
+func (d *debt) bookLate() {
+	open := d.open
+	if open == nil {
+		return
+	}
+	open.late = slices.DeleteFunc(open.late, func(call *lateCall) bool {
+		answer, come := call.ticket.Answered()
+		if come {
+			d.book(&call.op, &answer)
+			call.booked = true
+		}
+		return come
+	})
+}
+
+func (d *debt) book(op *storage.Op, answer *batch.Answer) {
 	d.open.out.add(op, -1)
 	switch {
 	case answer.Lost:
@@ -78,6 +125,10 @@ func (l *Ledger) book(d *debt, op *storage.Op, answer *batch.Answer, seen uint64
 	if d.open.out == (sums{}) && d.open.lost == (sums{}) {
 		d.open = nil
 	}
+}
+
+// learn follows the booking of an answer.
+func (l *Ledger) learn(s *stripe, d *debt, op *storage.Op, answer *batch.Answer, seen uint64) {
 	l.file(s, d, op.Now)
 	if answer.Err == nil {
 		l.remember(s, d.slot, op, &answer.Result, seen)

@@ -160,6 +160,7 @@ func (l *Ledger) record(h *Hit, answer *batch.Answer, seen uint64) {
 	case answer.Err == nil:
 		h.Result = answer.Result
 		s.Lock()
+		s.bookLate(h.Slot)
 		l.remember(s, h.Slot, &h.Op, &h.Result, seen)
 		s.lastSlot = h.Slot
 		s.answers.Add(1)
