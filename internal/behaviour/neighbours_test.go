@@ -109,6 +109,18 @@ func TestLimiterBeforeCORS(t *testing.T) {
 	serve(app).expect(t, "200 204 204 200 429", preflight("/own"), preflight("/"), preflight("/"), preflight("/own"))
 }
 
+func TestNextIsAskedOnceAboutAPreflightThatCORSSkips(t *testing.T) {
+	captureLog(t)
+	app, asked := fiber.New(), 0
+	next := func(*fiber.Ctx) bool {
+		asked++
+		return false
+	}
+	app.Use(limiter.New(limiter.Config{Max: 1, Next: next}), corsFor("https://other.test", "X-Other", func(*fiber.Ctx) bool { return true }), ok)
+	serve(app).expect(t, "200 429", preflight("/"))
+	equal(t, asked, 2)
+}
+
 func TestCORSBeforeLimiter(t *testing.T) {
 	logs, app := captureLog(t), fiber.New()
 	app.Use(corsFor(origin, "X-Own", nil), limiter.New(limiter.Config{LimitFunc: refuseAll}), ok)

@@ -142,12 +142,22 @@ func (l *Limiter[C]) Decide(c C, app *fasthttp.Server, r *request.Record) (Step,
 	if preflight && !m.corsSkips.Load() {
 		return Follow, Visit{r, m, nil, preflight}
 	}
+	switch d := l.take(c, r, m); {
+	case d == nil:
+	case d.Stopped():
+		return Refuse, Visit{r, m, d, preflight}
+	case l.counting.Refunds || d.HoldsSlots() || preflight:
+		r.Unsettled = true
+		return Follow, Visit{r, m, d, preflight}
+	}
+	return Pass, Visit{}
+}
+
+// take counts the request, and returns nil if there is nothing more to do about it.
+func (l *Limiter[C]) take(c C, r *request.Record, m *mount) *count.Decision {
 	if len(r.Decisions) > 0 {
-		switch refusal, counted := r.Recall(&l.style); {
-		case refusal != nil:
-			return Refuse, Visit{r, m, refusal, preflight}
-		case counted:
-			return Pass, Visit{}
+		if refusal, counted := r.Recall(&l.style); counted {
+			return refusal
 		}
 	}
 
@@ -160,7 +170,7 @@ func (l *Limiter[C]) Decide(c C, app *fasthttp.Server, r *request.Record) (Step,
 		key = r.Buf
 	}
 	if len(rules) == 0 {
-		return Pass, Visit{}
+		return nil
 	}
 
 	d := r.Add(&l.style)
@@ -169,17 +179,10 @@ func (l *Limiter[C]) Decide(c C, app *fasthttp.Server, r *request.Record) (Step,
 	if l.counting.Observer != nil {
 		l.observe(c, r)
 	}
-	switch {
-	case d.Stopped():
-		if len(r.Decisions) > 1 {
-			overrule(r.Decisions)
-		}
-		return Refuse, Visit{r, m, d, preflight}
-	case l.counting.Refunds || d.HoldsSlots() || preflight:
-		r.Unsettled = true
-		return Follow, Visit{r, m, d, preflight}
+	if len(r.Decisions) > 1 && d.Stopped() {
+		overrule(r.Decisions)
 	}
-	return Pass, Visit{}
+	return d
 }
 
 func (l *Limiter[C]) skips(c C, r *request.Record) bool {

@@ -23,7 +23,8 @@ func (l *Limiter[C]) passPreflight(c C, v Visit) error {
 	err := l.fiber.Next(c)
 	if !l.abandoned(c) && !answeredByCORS(v.record.Ctx) {
 		v.mount.corsSkips.Store(true)
-		l.Decide(c, v.mount.server, v.record)
+		v.record.Unsettled = true // it may take a slot
+		l.take(c, v.record, v.mount)
 	}
 	return err
 }
