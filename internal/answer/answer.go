@@ -56,12 +56,7 @@ func (d Decision) SummarizePart(r *core.Result, p *count.Part) {
 	}
 }
 
-func (d Decision) nameOf(p *count.Part) string {
-	if name := p.Rule.Limit.Name; name != "" {
-		return name
-	}
-	return d.Style.Name
-}
+func (d Decision) nameOf(p *count.Part) string { return cmp.Or(p.Rule.Limit.Name, d.Style.Name) }
 
 // windowOf returns the milliseconds in which a key can use its whole limit once.
 func windowOf(p *count.Part) int64 {

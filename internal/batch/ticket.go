@@ -79,9 +79,9 @@ func (t *Ticket) wait(ctx context.Context, a *Answer) {
 		case <-done:
 		}
 	}
-	if t.batch.finished.Load() {
-		t.batch.entries[t.entry].answer(t.ahead, a)
-	} else {
+	var come bool
+	*a, come = t.Answered()
+	if !come {
 		late := *t
 		a.Err, a.Late = cmp.Or(context.Cause(ctx), ErrTimeout), &late
 	}

@@ -196,7 +196,7 @@ func (row *standingRow) judge(standing watch.Standing) {
 		blocked = blocked || res.Blocked
 		if res.Blocked || !res.Allowed && !standing.PlanUnknown {
 			refused = true
-			if res.Blocked || !use.Limit.InFlight && res.Limit > 0 { // nobody knows when a slot will be free
+			if waitIsKnown(res.Blocked, use.Limit.InFlight, res.Limit) {
 				wait = max(wait, res.Reset)
 			}
 		}

@@ -46,3 +46,6 @@ func refusalOf(limiter uint64, e *core.Decision, limit *core.Limit, now time.Tim
 func (r *refusal) limit() core.Limit {
 	return core.Limit{Name: r.limitName.String(), Max: r.max, Burst: r.burst, Window: r.window, Period: r.period, InFlight: r.inFlight}
 }
+
+// waitIsKnown is false for a slot, which may be freed at any time, and for a limit that admits nothing.
+func waitIsKnown(blocked, inFlight bool, limit int) bool { return blocked || !inFlight && limit > 0 }

@@ -163,7 +163,7 @@ func (l *latest) shownRows() (rows []refusalRow) {
 			subjectRow: f.row(&f.limiterName), Address: f.address.String(), Request: f.request.String(),
 			Count: f.count, First: f.first, Time: f.time, Limit: limitWords(f.limit()), Blocked: f.blocked,
 		}
-		if f.outcome != core.Unavailable && (f.blocked || !f.inFlight && f.max > 0) {
+		if f.outcome != core.Unavailable && waitIsKnown(f.blocked, f.inFlight, f.max) {
 			row.WaitTo = f.waitTo
 		}
 		rows = append(rows, row)

@@ -4,7 +4,6 @@ package clientaddr
 import (
 	"net"
 	"net/netip"
-	"slices"
 
 	"github.com/valyala/fasthttp"
 
@@ -89,36 +88,33 @@ func (t *Trust) Forwarded(h *fasthttp.RequestHeader) (client netip.Addr, found b
 	if raw == "" {
 		return t.forwardedInCode(h)
 	}
-	for {
+	for isProxy := true; isProxy; {
 		line, before, more := t.lines.last(raw)
 		if !more {
-			return client, found
+			break
 		}
-		client, found, raw = t.clientIn(line), true, before
-		if !t.proxies.Contains(client) {
-			return client, true
-		}
+		client, isProxy = t.clientIn(line)
+		found, raw = true, before
 	}
+	return client, found
 }
 
 // forwardedInCode is for a request that was built in code, and so has no raw block.
 func (t *Trust) forwardedInCode(h *fasthttp.RequestHeader) (client netip.Addr, found bool) {
 	lines := h.PeekAll(t.Header)
-	for _, line := range slices.Backward(lines) {
-		client = t.clientIn(text.String(line))
-		if !t.proxies.Contains(client) {
-			break
-		}
+	for i, isProxy := len(lines)-1, true; i >= 0 && isProxy; i-- {
+		client, isProxy = t.clientIn(text.String(lines[i]))
 	}
 	return client, len(lines) > 0
 }
 
 // clientIn returns a line's rightmost entry that is not a trusted proxy, or else its first.
-func (t *Trust) clientIn(line string) netip.Addr {
+func (t *Trust) clientIn(line string) (addr netip.Addr, isProxy bool) {
 	for {
 		addr, rest, more := t.syntax(line)
-		if !more || !t.proxies.Contains(addr) {
-			return addr
+		isProxy = t.proxies.Contains(addr)
+		if !more || !isProxy {
+			return addr, isProxy
 		}
 		line = rest
 	}

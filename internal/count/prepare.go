@@ -50,8 +50,9 @@ func (c *Counter) Again(d, earlier *Decision, kind storage.Kind, cost int) {
 	}
 }
 
+// resize keeps the parts that d has.
 func (d *Decision) resize(limits, parts int) {
-	d.parts = slices.Grow(d.parts[:0], parts)[:parts]
+	d.parts = slices.Grow(d.parts, max(parts-len(d.parts), 0))[:parts]
 	d.Parts = d.parts[:limits]
 }
 
@@ -91,18 +92,17 @@ func (c *Counter) addGuard(d *Decision, hash uint64) {
 			return
 		}
 	}
-	n := len(d.Parts)
-	d.parts = slices.Grow(d.parts, 1)[:n+1]
-	d.Parts = d.parts[:n]
+	d.resize(len(d.Parts), len(d.Parts)+1)
 	d.guard().setRule(c.Guard, hash)
 	c.setGuardOp(d)
 }
 
 func (c *Counter) setGuardOp(d *Decision) {
 	guard := d.guard()
-	guard.setOp(storage.Peek, 0, d.Now)
 	if d.Kind == storage.Reset {
 		guard.setOp(storage.Reset, 1, d.Now)
+	} else {
+		guard.setOp(storage.Peek, 0, d.Now)
 	}
 	c.setPeriod(guard)
 }

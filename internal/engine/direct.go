@@ -46,10 +46,7 @@ func (l *Limiter[C]) prepare(ctx context.Context, d *count.Decision, kind storag
 	case len(given) == 0 && l.plan.Defaults == nil:
 		return false, errNoDefault
 	}
-	rules := l.plan.Defaults
-	if len(given) > 0 {
-		rules = l.plan.Choose(given, &d.Rules, l.style.Name)
-	}
+	rules := l.plan.Choose(given, &d.Rules, l.style.Name)
 	if len(rules) > 0 {
 		l.counter.Prepare(d, kind, bytesOf(key), rules, cost)
 	}

@@ -2,7 +2,6 @@ package keys
 
 import (
 	"reflect"
-	"slices"
 	"strings"
 
 	"github.com/valyala/fasthttp"
@@ -14,17 +13,13 @@ import (
 // exported does. Without the field eachCookie is still right, but may allocate.
 var parsedField, hasParsedField = reflect.TypeFor[fasthttp.RequestHeader]().FieldByName("cookiesCollected")
 
-// eachCookie visits a request's cookies of some names, without making fasthttp parse
-// them. Once it has, it writes the header from what it parsed, and so changes or drops
+// eachCookie visits a request's cookies without making fasthttp parse them.
+// Once it has, it writes the header from what it parsed, and so changes or drops
 // cookies such as {"theme":1} on their way through a proxy. Only its parser
 // finds the header in any case, which an app with keepsCase needs.
-func eachCookie(h *fasthttp.RequestHeader, keepsCase bool, names []string, visit func(name, value string)) {
+func eachCookie(h *fasthttp.RequestHeader, keepsCase bool, visit func(name, value string)) {
 	if hasParsedField && reflect.ValueOf(h).Elem().FieldByIndex(parsedField.Index).Bool() || keepsCase {
-		h.VisitAllCookie(func(name, value []byte) {
-			if name := trimBlanks(text.String(name)); slices.Contains(names, name) {
-				visit(name, text.String(value))
-			}
-		})
+		h.VisitAllCookie(func(name, value []byte) { visit(text.String(name), text.String(value)) })
 		return
 	}
 	for _, line := range h.PeekAll(fasthttp.HeaderCookie) {
@@ -32,10 +27,7 @@ func eachCookie(h *fasthttp.RequestHeader, keepsCase bool, names []string, visit
 			var pair string
 			pair, rest = cutByte(rest, ';')
 			name, value := cutByte(pair, '=')
-			name = trimBlanks(name)
-			if slices.Contains(names, name) {
-				visit(name, unquote(strings.Trim(value, " ")))
-			}
+			visit(name, unquote(strings.Trim(value, " ")))
 		}
 	}
 }

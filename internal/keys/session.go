@@ -2,6 +2,7 @@ package keys
 
 import (
 	"bytes"
+	"slices"
 	"strings"
 
 	"github.com/limiter/limiter/internal/report"
@@ -27,8 +28,9 @@ func (by By[C]) Session(given []string) Func[C] {
 	return described(sessionKind(names), func(c C, buf []byte) ([]byte, bool) {
 		ctx := by.Request(c)
 		key, start, decoy := append(buf, kindSession), len(buf)+1, false
-		eachCookie(&ctx.Request.Header, by.app(c).KeepsHeaderCase, names, func(name, value string) {
-			if decoy {
+		eachCookie(&ctx.Request.Header, by.app(c).KeepsHeaderCase, func(name, value string) {
+			name = trimBlanks(name)
+			if decoy || !slices.Contains(names, name) {
 				return
 			}
 			end := len(key)

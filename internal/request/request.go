@@ -94,7 +94,6 @@ func (r *Record) SetApp(app *web.App) {
 func (r *Record) comeBack() {
 	r.Shown = false
 	if r.Ctx.ConnRequestNum() == 0 && (!r.failed || web.Calling()&web.Restart == 0) {
-		r.release()
 		r.forget()
 	}
 }
@@ -135,9 +134,6 @@ func (r *Record) Close() error {
 	if r.depth > 0 {
 		r.closed = true
 	} else if r.Ctx != nil {
-		if r.Unsettled {
-			r.release()
-		}
 		r.forget()
 		r.Ctx = nil
 		if cap(r.Buf) <= maxPooledBuffer {
@@ -148,6 +144,9 @@ func (r *Record) Close() error {
 }
 
 func (r *Record) forget() {
+	if r.Unsettled {
+		r.release()
+	}
 	r.Decisions, r.Asking = r.Decisions[:0], r.Asking[:0]
 	r.Shown, r.Unsettled, r.clientKnown = false, false, false
 }

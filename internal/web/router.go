@@ -60,8 +60,8 @@ func fixedStart(template string) string {
 }
 
 type question struct {
-	ctx   fasthttp.RequestCtx
-	start []byte
+	ctx  fasthttp.RequestCtx
+	path []byte
 }
 
 var questions = sync.Pool{New: func() any { return new(question) }}
@@ -70,7 +70,8 @@ var questions = sync.Pool{New: func() any { return new(question) }}
 func (r *Router) Match(method, path string) string {
 	q := questions.Get().(*question)
 	defer questions.Put(q)
-	t := r.twinFor(path, q)
+	q.path = text.Lower(append(q.path[:0], path[:min(len(path), len(r.lengths))]...))
+	t := r.twinFor(q.path)
 	if t.handler == nil {
 		return ""
 	}
@@ -84,13 +85,12 @@ func (r *Router) Match(method, path string) string {
 }
 
 // twinFor returns the twin of the longest fixed start that path has.
-func (r *Router) twinFor(path string, q *question) twin {
+func (r *Router) twinFor(path []byte) twin {
 	for end := min(len(path), len(r.lengths)-1); end >= 0; end-- {
 		if !r.lengths[end] || end > 0 && end < len(path) && path[end] != '/' {
 			continue
 		}
-		q.start = text.Lower(append(q.start[:0], path[:end]...))
-		if get := r.twins[string(q.start)]; get != nil {
+		if get := r.twins[string(path[:end])]; get != nil {
 			return get()
 		}
 	}
