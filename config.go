@@ -5,7 +5,7 @@ import (
 
 	"github.com/gofiber/fiber/v2"
 
-	"github.com/limiter/limiter/internal/engine"
+	"github.com/limiter/limiter/internal/serving/engine"
 	"github.com/limiter/limiter/storage"
 )
 

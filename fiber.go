@@ -7,9 +7,9 @@ import (
 	"github.com/gofiber/fiber/v2/log"
 	"github.com/valyala/fasthttp"
 
-	"github.com/limiter/limiter/internal/clientaddr"
 	"github.com/limiter/limiter/internal/report"
-	"github.com/limiter/limiter/internal/web"
+	"github.com/limiter/limiter/internal/serving/clientaddr"
+	"github.com/limiter/limiter/internal/serving/web"
 )
 
 var fiberLog = &report.Log{Warnf: log.Warnf, Infof: log.Infof}

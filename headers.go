@@ -4,7 +4,7 @@ import (
 	"github.com/gofiber/fiber/v2"
 
 	"github.com/limiter/limiter/core"
-	"github.com/limiter/limiter/internal/engine"
+	"github.com/limiter/limiter/internal/serving/engine"
 )
 
 // Headers is a set of rate-limit headers. Sets combine with |. Retry-After is

@@ -11,9 +11,9 @@ import (
 
 	"github.com/gofiber/fiber/v3"
 
-	"github.com/limiter/limiter/internal/count"
-	"github.com/limiter/limiter/internal/engine"
-	"github.com/limiter/limiter/internal/request"
+	"github.com/limiter/limiter/internal/counting/count"
+	"github.com/limiter/limiter/internal/serving/engine"
+	"github.com/limiter/limiter/internal/serving/request"
 	"github.com/limiter/limiter/storage"
 )
 

@@ -6,8 +6,8 @@ import (
 
 	"github.com/gofiber/fiber/v3"
 
-	"github.com/limiter/limiter/internal/engine"
-	"github.com/limiter/limiter/internal/limits"
+	"github.com/limiter/limiter/internal/counting/limits"
+	"github.com/limiter/limiter/internal/serving/engine"
 )
 
 // Unlimited is the Limit of a request that is not counted.

@@ -7,7 +7,7 @@ import (
 	"io"
 	"testing"
 
-	"github.com/limiter/limiter/internal/batch"
+	"github.com/limiter/limiter/internal/stores/batch"
 )
 
 func TestErrorTypes(t *testing.T) {

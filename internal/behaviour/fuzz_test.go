@@ -13,7 +13,7 @@ import (
 	"github.com/gofiber/fiber/v2"
 
 	"github.com/limiter/limiter"
-	parse "github.com/limiter/limiter/internal/limits"
+	parse "github.com/limiter/limiter/internal/counting/limits"
 )
 
 // answer sends a request that may be malformed, and says whether it was read.

@@ -9,7 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/limiter/limiter/internal/shm"
+	"github.com/limiter/limiter/internal/stores/shm"
 )
 
 // records is what a Board knows of traffic. It holds no pointers, so that it can

@@ -9,11 +9,11 @@ import (
 
 	"github.com/valyala/fasthttp"
 
-	"github.com/limiter/limiter/internal/clientaddr"
 	"github.com/limiter/limiter/internal/report"
-	"github.com/limiter/limiter/internal/request"
+	"github.com/limiter/limiter/internal/serving/clientaddr"
+	"github.com/limiter/limiter/internal/serving/request"
+	"github.com/limiter/limiter/internal/serving/web"
 	"github.com/limiter/limiter/internal/text"
-	"github.com/limiter/limiter/internal/web"
 )
 
 // Func appends a request's key to buf, and reports whether it has one.

@@ -9,8 +9,8 @@ import (
 	"strings"
 
 	"github.com/limiter/limiter/core"
-	"github.com/limiter/limiter/internal/clientaddr"
 	"github.com/limiter/limiter/internal/keyhash"
+	"github.com/limiter/limiter/internal/serving/clientaddr"
 )
 
 // A key starts with its kind. Keys are hashed into stored keys, so their bytes

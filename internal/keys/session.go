@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/limiter/limiter/internal/report"
-	"github.com/limiter/limiter/internal/request"
+	"github.com/limiter/limiter/internal/serving/request"
 )
 
 var defaultCookies = []string{"better-auth.session_token", "__Secure-better-auth.session_token", "session_id"}

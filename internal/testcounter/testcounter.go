@@ -7,10 +7,10 @@ import (
 	"time"
 
 	"github.com/limiter/limiter/core"
-	"github.com/limiter/limiter/internal/count"
-	"github.com/limiter/limiter/internal/getset"
-	"github.com/limiter/limiter/internal/limits"
+	"github.com/limiter/limiter/internal/counting/count"
+	"github.com/limiter/limiter/internal/counting/limits"
 	"github.com/limiter/limiter/internal/report"
+	"github.com/limiter/limiter/internal/stores/getset"
 	"github.com/limiter/limiter/storage"
 )
 

@@ -5,7 +5,7 @@ package backend
 import (
 	"github.com/gofiber/fiber/v2"
 
-	"github.com/limiter/limiter/internal/storeurl"
+	"github.com/limiter/limiter/internal/stores/storeurl"
 )
 
 // Open returns the Storage that a URL names:

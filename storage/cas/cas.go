@@ -7,9 +7,9 @@ import (
 	"math/rand/v2"
 	"time"
 
-	"github.com/limiter/limiter/internal/batch"
-	"github.com/limiter/limiter/internal/custom"
-	"github.com/limiter/limiter/internal/stored"
+	"github.com/limiter/limiter/internal/stores/batch"
+	"github.com/limiter/limiter/internal/stores/custom"
+	"github.com/limiter/limiter/internal/stores/stored"
 	"github.com/limiter/limiter/storage"
 )
 

@@ -8,8 +8,8 @@ import (
 	"database/sql"
 	"fmt"
 
-	"github.com/limiter/limiter/internal/custom"
-	"github.com/limiter/limiter/internal/sqlstore"
+	"github.com/limiter/limiter/internal/stores/custom"
+	"github.com/limiter/limiter/internal/stores/sqlstore"
 	"github.com/limiter/limiter/storage"
 )
 

@@ -1,0 +1,80 @@
+package answer
+
+import (
+	"strings"
+
+	"github.com/valyala/fasthttp"
+
+	"github.com/limiter/limiter/core"
+	"github.com/limiter/limiter/internal/counting/count"
+	"github.com/limiter/limiter/internal/text"
+)
+
+// names is one set of three headers. They are in fasthttp's own case, which
+// SetCanonical takes on trust.
+type names struct{ limit, remaining, reset []byte }
+
+var (
+	plainNames = names{[]byte("Ratelimit-Limit"), []byte("Ratelimit-Remaining"), []byte("Ratelimit-Reset")}
+	xNames     = names{[]byte("X-Ratelimit-Limit"), []byte("X-Ratelimit-Remaining"), []byte("X-Ratelimit-Reset")}
+)
+
+// Headers writes the headers of the limiters that counted a request, outermost first.
+// There must be at least one.
+func (w *Writer) Headers(h *fasthttp.ResponseHeader, stack []Decision) {
+	if d := stack[0]; len(stack) == 1 && d.Style.Headers == core.RateLimitHeaders { // nothing to choose between
+		if d.hasFigures() {
+			w.writeThree(h, d.Lead, &plainNames)
+		}
+		return
+	}
+	if p := tightest(stack, core.RateLimitHeaders); p != nil {
+		w.writeThree(h, p, &plainNames)
+	}
+	if p := tightest(stack, core.XRateLimitHeaders); p != nil {
+		w.writeThree(h, p, &xNames)
+	}
+	if setsOf(stack)&core.IETFHeaders != 0 {
+		w.writeList(h, policyName, stack, w.appendPolicy)
+		w.writeList(h, statusName, stack, w.appendStatus)
+	}
+}
+
+func setsOf(stack []Decision) (sets core.Headers) {
+	for _, d := range stack {
+		sets |= d.Style.Headers
+	}
+	return sets
+}
+
+// tightest returns the limiter that refused, else the one with least remaining.
+func tightest(stack []Decision, set core.Headers) (shown *count.Part) {
+	for _, d := range stack {
+		switch shows := d.shows(set); {
+		case !shows && d.Stopped():
+			return nil // another limiter's figures would explain nothing
+		case shows && (shown == nil || d.Lead.Tighter(shown)):
+			shown = d.Lead
+		}
+	}
+	return shown
+}
+
+func (w *Writer) writeThree(h *fasthttp.ResponseHeader, p *count.Part, names *names) {
+	h.SetCanonical(names.limit, w.limit.of(p.Size()))
+	h.SetCanonical(names.remaining, w.remaining.of(p.Result.Remaining))
+	h.SetCanonical(names.reset, w.reset.of(seconds(p.ResetIn())))
+}
+
+// HasFigures reports whether a response says how long to wait, or what its limit is.
+func HasFigures(h *fasthttp.ResponseHeader) (has bool) {
+	h.VisitAll(func(key, _ []byte) {
+		name := text.String(key)
+		has = has || startsWith(name, "Retry-After") || startsWith(name, "RateLimit") || startsWith(name, "X-RateLimit") || startsWith(name, "X-Rate-Limit")
+	})
+	return has
+}
+
+func startsWith(s, prefix string) bool {
+	return len(s) >= len(prefix) && strings.EqualFold(s[:len(prefix)], prefix)
+}

@@ -1,0 +1,95 @@
+package answer
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/valyala/fasthttp"
+
+	"github.com/limiter/limiter/core"
+	"github.com/limiter/limiter/internal/counting/count"
+)
+
+var (
+	policyName = []byte("Ratelimit-Policy")
+	statusName = []byte("Ratelimit")
+)
+
+// appendPolicy leaves out a window that is not whole seconds, which is all that w can hold.
+func (w *Writer) appendPolicy(b []byte, _ Decision, p *count.Part) []byte {
+	b = appendParam(b, 'q', &w.limit, p.Size())
+	if p.Op.InFlight {
+		return append(b, `;qu="concurrent-requests"`...)
+	}
+	if window := windowOf(p); window%1000 == 0 {
+		b = appendParam(b, 'w', &w.window, window/1000)
+	}
+	return b
+}
+
+// appendStatus has the parameters of draft 11 (r, t) and of draft 12 (a, w). The
+// draft wants a refusal's to agree with its Retry-After.
+func (w *Writer) appendStatus(b []byte, d Decision, p *count.Part) []byte {
+	wait := seconds(p.ResetIn())
+	if !p.Fits && d.Style.RetryAfter != 0 {
+		wait = seconds(d.retryAfter())
+	}
+	b = appendParam(b, 'r', &w.remaining, p.Result.Remaining)
+	b = appendParam(b, 't', &w.reset, wait)
+	b = appendParam(b, 'a', &w.remaining, p.Result.Remaining)
+	return appendParam(b, 'w', &w.reset, wait)
+}
+
+// writeList writes an item for each limit.
+func (w *Writer) writeList(h *fasthttp.ResponseHeader, header []byte, stack []Decision, params func([]byte, Decision, *count.Part) []byte) {
+	b := w.buf[:0]
+	w.names = w.names[:0]
+	for _, d := range stack {
+		for i := 0; i < len(d.Parts) && d.shows(core.IETFHeaders); i++ {
+			if p := &d.Parts[i]; p.HasFigures() {
+				b = params(w.appendName(b, d.nameOf(p)), d, p)
+			}
+		}
+	}
+	w.buf = b
+	if len(b) > 0 {
+		h.SetCanonical(header, b)
+	}
+}
+
+// appendName starts an item. Names must differ, in any case.
+func (w *Writer) appendName(b []byte, name string) []byte {
+	if len(b) > 0 {
+		b = append(b, ", "...)
+	}
+	b = appendQuoted(append(b, '"'), name)
+	if slices.ContainsFunc(w.names, func(earlier string) bool { return strings.EqualFold(earlier, name) }) {
+		b = strconv.AppendInt(append(b, "%-"...), int64(len(w.names)+1), 10)
+	}
+	w.names = append(w.names, name)
+	return append(b, '"')
+}
+
+// appendQuoted writes the inside of a structured-field string. What that cannot
+// hold is percent-encoded, as % itself is, so that no name ends in the "%-2"
+// that tells equal names apart.
+func appendQuoted(b []byte, s string) []byte {
+	const digits = "0123456789ABCDEF"
+	for i := range len(s) {
+		switch c := s[i]; {
+		case c == '"' || c == '\\':
+			b = append(b, '\\', c)
+		case c < ' ' || c > '~' || c == '%':
+			b = append(b, '%', digits[c>>4], digits[c&15])
+		default:
+			b = append(b, c)
+		}
+	}
+	return b
+}
+
+func appendParam(b []byte, name byte, last *number, n int64) []byte {
+	const largest = 999_999_999_999_999 // of a structured field's integers
+	return append(append(b, ';', name, '='), last.of(min(n, largest))...)
+}

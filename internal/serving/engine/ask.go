@@ -1,0 +1,75 @@
+package engine
+
+import (
+	"github.com/limiter/limiter/core"
+	"github.com/limiter/limiter/internal/counting/count"
+	"github.com/limiter/limiter/internal/counting/limits"
+	"github.com/limiter/limiter/internal/keys"
+	"github.com/limiter/limiter/internal/serving/request"
+)
+
+// ask puts a request to the Config's callbacks. There are no rules if it is not to be counted.
+func (l *Limiter[C]) ask(c C, r *request.Record, m *mount) (key []byte, rules []limits.Rule, cost int) {
+	rules = l.plan.Defaults
+	if l.limitBeforeKey {
+		rules = l.askForLimits(c, r, r.Spare())
+		if len(rules) == 0 {
+			return nil, nil, 0
+		}
+	}
+	key, hasKey := l.findKey(c, r, m)
+	if !hasKey {
+		l.observeNoKey(c, r)
+		return nil, nil, 0
+	}
+	if !l.limitBeforeKey && l.call.chooses() {
+		rules = l.askForLimits(c, r, r.Spare())
+	}
+	if len(rules) == 0 {
+		return nil, nil, 0
+	}
+	return key, rules, l.costOf(c)
+}
+
+// findKey returns the request's key, which lasts until r.Buf is next used.
+func (l *Limiter[C]) findKey(c C, r *request.Record, m *mount) ([]byte, bool) {
+	r.CookiesEncrypted = m.beforeDecryption != nil && m.beforeDecryption.Cover(l.fiber.Path(c))
+	key, hasKey := l.keyOf(c, r, r.Buf[:0])
+	if cap(key) > cap(r.Buf) { // not key itself, which may be memory of the key function's
+		r.Buf = make([]byte, 0, cap(key))
+	}
+	if l.watching() {
+		l.watchKey(key, hasKey)
+	}
+	return key, hasKey
+}
+
+func (l *Limiter[C]) keyOf(c C, r *request.Record, buf []byte) ([]byte, bool) {
+	if l.call.Key == nil {
+		return keys.AppendDefault(buf, r), true
+	}
+	return l.call.Key(c, buf)
+}
+
+// askForLimits returns the limits that the callback chooses: none if the request is not to be counted.
+func (l *Limiter[C]) askForLimits(c C, r *request.Record, d *count.Decision) []limits.Rule {
+	asking := len(r.Asking)
+	r.Asking = append(r.Asking, &l.style)
+	var chosen []core.Limit
+	if l.call.LimitFunc != nil {
+		chosen = []core.Limit{l.call.LimitFunc(c)}
+	} else {
+		chosen = l.call.LimitsFunc(c)
+	}
+	r.Asking = r.Asking[:asking]
+	return l.plan.Choose(chosen, &d.Rules, l.style.Name)
+}
+
+func (l *Limiter[C]) costOf(c C) int {
+	if l.call.Cost != nil {
+		if cost := l.call.Cost(c); cost >= 0 {
+			return cost
+		}
+	}
+	return 1
+}

@@ -1,0 +1,192 @@
+// Package engine is a limiter for either Fiber. It calls the steps of a request
+// in order: scope, key, limit, count, answer.
+package engine
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"reflect"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/valyala/fasthttp"
+
+	"github.com/limiter/limiter/core"
+	"github.com/limiter/limiter/internal/counting/count"
+	"github.com/limiter/limiter/internal/counting/limits"
+	"github.com/limiter/limiter/internal/counting/queue"
+	"github.com/limiter/limiter/internal/keys"
+	"github.com/limiter/limiter/internal/report"
+	"github.com/limiter/limiter/internal/serving/answer"
+	"github.com/limiter/limiter/internal/serving/request"
+	"github.com/limiter/limiter/internal/serving/scope"
+	"github.com/limiter/limiter/internal/serving/web"
+	"github.com/limiter/limiter/storage"
+)
+
+// Limiter is one limiter. C is the context of its Fiber.
+type Limiter[C any] struct {
+	fiber   *web.Fiber[C]
+	handler reflect.Value // the front end's, as the route stack holds it
+	call    Callbacks[C]
+
+	scope          *scope.Scope // nil for every request
+	selective      bool         // it skips some requests, or all
+	asks           bool         // a callback gives the key, the limits or the cost
+	plan           *limits.Plan
+	waiters        queue.Queue
+	limitBeforeKey bool
+
+	skipFailed, skipSuccessful bool
+
+	style       answer.Style
+	message     string
+	returnError bool
+
+	// An unnamed limiter learns its name, and so its counters, from its first request.
+	counting count.Options
+	site     string
+	open     sync.Once
+	counter  *count.Counter
+
+	mounts mounts
+	firstRequests
+	listing *listing[C] // nil unless a dashboard watches
+}
+
+// New checks a Config. handler is the front end's middleware for this limiter.
+func New[C any](fiber *web.Fiber[C], o *Options, call Callbacks[C], handler func(C) error) (*Limiter[C], error) {
+	plan, planErr := o.plan(call.chooses(), fiber.Log)
+	inScope, scopeErr := o.scope()
+	if err := errors.Join(o.check(), call.check(o, plan), planErr, scopeErr); err != nil {
+		return nil, err
+	}
+	if generate := call.KeyGenerator; generate != nil {
+		call.Key = keys.By[C]{Fiber: fiber}.Func(func(c C) (string, bool) { return generate(c), true })
+	}
+	l := &Limiter[C]{
+		fiber: fiber, handler: reflect.ValueOf(handler), call: call,
+		scope: inScope, selective: plan.Off || inScope != nil || call.Next != nil, plan: plan, limitBeforeKey: o.LimitBeforeKey,
+		asks:       call.Key != nil || call.chooses() || call.Cost != nil,
+		skipFailed: o.SkipFailedRequests, skipSuccessful: o.SkipSuccessfulRequests,
+		message: cmp.Or(o.Message, "Too Many Requests"), returnError: o.ReturnError,
+	}
+	l.style = answer.Style{
+		Headers: cmp.Or(o.Headers, core.RateLimitHeaders), RetryAfter: o.RetryAfter,
+		HidesRetryAfter: o.DisableHeaders, Body: answer.BodyOf(l.message, core.CodeRateLimited),
+	}
+	if o.DryRun || o.DisableHeaders {
+		l.style.Headers = core.NoHeaders
+	}
+	l.counting = count.Options{
+		Name: o.name(), Secret: string(o.Secret), Sliding: o.Sliding, Refunds: o.refunds(), DryRun: o.DryRun,
+		Storage: o.Storage, Custom: o.Counter, KeyPrefix: strings.TrimSpace(o.KeyPrefix), Prefork: fiber.IsChild(),
+		MaxKeys: cmp.Or(o.MaxKeys, 1<<20), Policy: o.OnStorageError, Timeout: cmp.Or(o.StorageTimeout, time.Second),
+		Log: fiber.Log, Observer: report.NewObserver(o.Observer, fiber.Log),
+	}
+	if _, increments := o.Counter.(storage.IncrementFunc); !increments {
+		l.counting.Guard = plan.Guard(call.chooses(), len(o.Lockout) > 0)
+	}
+	if len(o.Lockout) > 0 {
+		l.counting.Lockout = slices.Clone(o.Lockout)
+	}
+	l.identify(o)
+	l.enlist(o)
+	return l, nil
+}
+
+func (o *Options) scope() (*scope.Scope, error) {
+	s, mistake := scope.New(o.Methods, o.Exempt, o.Include, o.Exclude)
+	if mistake != nil {
+		return nil, Invalid(mistake.Field, mistake.Value, mistake.Fix)
+	}
+	return s, nil
+}
+
+// Visit is one request's passage through one limiter.
+type Visit struct {
+	record    *request.Record
+	mount     *mount
+	decision  *count.Decision // nil unless the request was counted
+	preflight bool            // for a cors middleware that comes after the limiter
+}
+
+func (l *Limiter[C]) abandoned(c C) bool { return l.fiber.Abandoned != nil && l.fiber.Abandoned(c) }
+
+// Step is what the front end does with a request.
+type Step uint8
+
+const (
+	// Pass calls Next.
+	Pass Step = iota
+	// Refuse calls [Limiter.Refuse].
+	Refuse
+	// Follow calls [Limiter.Follow], because the handler's outcome matters.
+	Follow
+)
+
+// Decide counts a request that has entered r, if it is one to count. app stands for c.App().
+func (l *Limiter[C]) Decide(c C, app *fasthttp.Server, r *request.Record) (Step, Visit) {
+	m := l.mounts.find(app)
+	if m == nil {
+		m = l.newMount(c, app)
+	}
+	r.SetApp(m.App)
+	if l.selective && l.skips(c, r) {
+		return Pass, Visit{}
+	}
+	preflight := m.beforeCORS != nil && l.isPreflight(c, r, m)
+	if preflight && !m.corsSkips.Load() {
+		return Follow, Visit{r, m, nil, preflight}
+	}
+	switch d := l.take(c, r, m); {
+	case d == nil:
+	case d.Stopped():
+		return Refuse, Visit{r, m, d, preflight}
+	case l.counting.Refunds || d.HoldsSlots() || preflight:
+		r.Unsettled = true
+		return Follow, Visit{r, m, d, preflight}
+	}
+	return Pass, Visit{}
+}
+
+// take counts the request, and returns nil if there is nothing more to do about it.
+func (l *Limiter[C]) take(c C, r *request.Record, m *mount) *count.Decision {
+	if len(r.Decisions) > 0 {
+		if refusal, counted := r.Recall(&l.style); counted {
+			return refusal
+		}
+	}
+
+	var key []byte
+	rules, cost := l.plan.Defaults, 1
+	if l.asks || l.watching() {
+		key, rules, cost = l.ask(c, r, m)
+	} else {
+		r.Buf = keys.AppendDefault(r.Buf[:0], r)
+		key = r.Buf
+	}
+	if len(rules) == 0 {
+		return nil
+	}
+
+	d := r.Add(&l.style)
+	l.counter.Prepare(d, storage.Take, key, rules, cost)
+	l.counter.Count(context.Background(), d)
+	if l.counting.Observer != nil {
+		l.observe(c, r)
+	}
+	if len(r.Decisions) > 1 && d.Stopped() {
+		overrule(r.Decisions)
+	}
+	return d
+}
+
+func (l *Limiter[C]) skips(c C, r *request.Record) bool {
+	return l.plan.Off ||
+		l.scope != nil && !l.scope.Covers(r, l.fiber.Method(c), l.fiber.Path(c)) ||
+		l.call.Next != nil && l.call.Next(c)
+}

@@ -1,0 +1,91 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/valyala/fasthttp"
+
+	"github.com/limiter/limiter/core"
+	"github.com/limiter/limiter/internal/counting/count"
+	"github.com/limiter/limiter/internal/serving/request"
+	"github.com/limiter/limiter/storage"
+)
+
+// The calls from inside a handler. The front ends document them.
+
+var errRecursion = errors.New("limiter: Peek and Reset call the limiter's LimitFunc and key function, so those cannot call them")
+
+// ResultOf returns the Result of the last limiter that counted a request.
+func ResultOf(ctx *fasthttp.RequestCtx) (res core.Result, counted bool) {
+	r := request.Of(ctx)
+	if r == nil || len(r.Decisions) == 0 {
+		return res, false
+	}
+	d := r.Decisions[len(r.Decisions)-1]
+	d.Refresh()
+	d.Summarize(&res)
+	return res, true
+}
+
+// Hold returns what this limiter took for a request.
+func (l *Limiter[C]) Hold(c C, res *core.Result) count.Hold {
+	if r := request.Of(l.fiber.Request(c)); r != nil {
+		if d := r.Find(&l.style); d.Decision != nil {
+			d.Refresh()
+			d.Summarize(res)
+			r.Unsettled = true
+			return d.Lend()
+		}
+	}
+	*res = noLimit
+	return count.Hold{}
+}
+
+// ForRequest peeks at or resets the key of a request.
+func (l *Limiter[C]) ForRequest(c C, kind storage.Kind) (core.Result, error) {
+	if l.plan.Off {
+		return noLimit, nil
+	}
+	r := request.Open(l.fiber.Request(c), l.fiber.App(c))
+	if slices.Contains(r.Asking, &l.style) {
+		return core.Result{}, errRecursion
+	}
+	d := count.NewDecision()
+	defer d.Free()
+	counted := r.Find(&l.style).Decision
+	if counted != nil { // the handler may since have changed what the key function reads
+		l.counter.Again(d, counted, kind, 1)
+	} else if !l.prepareFor(c, r, d, kind) {
+		return noLimit, nil
+	}
+	l.counter.Count(context.Background(), d)
+	var res core.Result
+	err := l.finish(context.Background(), d, &res)
+	if kind == storage.Reset && counted != nil && err == nil {
+		counted.Cleared(d)
+		r.Shown = false
+	}
+	return res, err
+}
+
+// prepareFor readies d for a request that the limiter has not counted, and
+// reports whether any limit applies.
+func (l *Limiter[C]) prepareFor(c C, r *request.Record, d *count.Decision, kind storage.Kind) bool {
+	asking := len(r.Asking)
+	r.Asking = append(r.Asking, &l.style)
+	defer func() { r.Asking = r.Asking[:asking] }()
+	key, hasKey := l.keyOf(c, r, nil) // not r.Buf: another limiter's LimitFunc may be calling, with its key there
+	if !hasKey {
+		return false
+	}
+	rules := l.plan.Defaults
+	if l.call.chooses() {
+		rules = l.askForLimits(c, r, d)
+	}
+	if len(rules) > 0 {
+		l.counter.Prepare(d, kind, key, rules, 1)
+	}
+	return len(rules) > 0
+}

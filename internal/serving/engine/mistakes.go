@@ -1,0 +1,108 @@
+package engine
+
+import (
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"github.com/valyala/fasthttp"
+
+	"github.com/limiter/limiter/internal/keys"
+	"github.com/limiter/limiter/internal/report"
+	"github.com/limiter/limiter/internal/serving/clientaddr"
+	"github.com/limiter/limiter/internal/serving/request"
+	"github.com/limiter/limiter/internal/serving/web"
+)
+
+// Each mistake in a deployment is logged once, with how to fix it and without any key.
+
+func (l *Limiter[C]) checkMount(m *mount) {
+	for _, method := range l.scope.Methods() {
+		if !slices.Contains(m.Methods, method) && method != fasthttp.MethodHead {
+			l.fiber.Log.Warn("%q limits the method %q, which the app does not route. Check Config.Methods", l.style.Name, method)
+		}
+	}
+	if m.beforeCORS != nil {
+		l.fiber.Log.Warn("%q is mounted before the cors middleware, so a browser cannot read its refusals. Mount cors first", l.style.Name)
+	}
+}
+
+var forwardedHeaders = []string{
+	fasthttp.HeaderXForwardedFor, fasthttp.HeaderForwarded, "X-Real-Ip", "Cf-Connecting-Ip", "True-Client-Ip", "Fly-Client-Ip", "Cloudfront-Viewer-Address",
+}
+
+// checkRefusedPeer looks for a proxy that is being counted as one client.
+func (l *Limiter[C]) checkRefusedPeer(r *request.Record) {
+	peer, client := clientaddr.Peer(r.Ctx), r.Client()
+	if l.proxyWarning.Done() || !clientaddr.Internal(peer) || client.Addr != peer || client.StandIn {
+		return
+	}
+	for _, header := range forwardedHeaders {
+		read := r.App.Reads(peer) && strings.EqualFold(header, r.App.Header)
+		if len(r.Ctx.Request.Header.Peek(header)) > 0 && !read {
+			l.proxyWarning.Warn(l.fiber.Log, "%q refused a request from an internal address with the header %s, which the app does not read from it. "+
+				"If that is a proxy, all its clients share one count: set ProxyHeader, %s", l.style.Name, header, r.App.TrustSettings)
+		}
+	}
+}
+
+// mostKeyless is how many requests without a real key are taken for a mistake.
+const mostKeyless = 100
+
+// firstRequests watches a limiter until it has shown that it works.
+type firstRequests struct {
+	seen    atomic.Int32
+	sawKey  atomic.Bool
+	content atomic.Bool
+	making  *making // if it was made during a request
+
+	proxyWarning report.Once
+}
+
+func (f *firstRequests) watching() bool { return !f.content.Load() }
+
+func (l *Limiter[C]) watchKey(key []byte, hasKey bool) {
+	seen := l.seen.Add(1)
+	if seen == 2 && l.making != nil {
+		l.making.reused.Store(true)
+	}
+	if hasKey && !keys.IsEmptyCustom(key) {
+		l.sawKey.Store(true)
+	}
+	switch {
+	case l.sawKey.Load():
+		l.content.Store(seen >= 2)
+	case hasKey && seen >= int32(min(l.plan.First().Max, mostKeyless-1)+1): // others are being refused for it
+		if !l.content.Swap(true) {
+			l.fiber.Log.Warn(`%q has only ever been given the key "", so all its requests share one count. `+
+				"Check that KeyGenerator reads the request as your handler does: FormValue, for one, does not read JSON", l.style.Name)
+		}
+	case seen == mostKeyless:
+		l.content.Store(true)
+		l.fiber.Log.Warn("%q found no key in its first %d requests, and let them all pass. "+
+			"Mount it after the sign-in middleware, and check the cookie, header or local that Config.Key names", l.style.Name, mostKeyless)
+	}
+}
+
+// making is one line of code that makes limiters while it serves requests.
+type making struct {
+	made    atomic.Int32
+	reused  atomic.Bool // one of them has had a second request
+	warning report.Once
+}
+
+var makings sync.Map // *making by line
+
+// watchMaking looks for limiter.New()(c) in a handler. Limiters that are made
+// on demand and kept, such as one for each tenant, are fine.
+func (l *Limiter[C]) watchMaking(line string) {
+	if web.Calling()&web.Serving == 0 {
+		return
+	}
+	known, _ := makings.LoadOrStore(line, new(making))
+	l.making = known.(*making)
+	if l.making.made.Add(1) >= 5 && !l.making.reused.Load() {
+		l.making.warning.Warn(l.fiber.Log, "%s makes a new limiter for each request, and a new limiter starts from zero. Call New once, outside the handler", line)
+	}
+}

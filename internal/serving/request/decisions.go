@@ -1,0 +1,93 @@
+package request
+
+import (
+	"context"
+	"slices"
+
+	"github.com/limiter/limiter/internal/counting/count"
+	"github.com/limiter/limiter/internal/serving/answer"
+)
+
+// Spare returns the Decision that the next Add will keep.
+func (r *Record) Spare() *count.Decision {
+	d := r.Add(nil)
+	r.Decisions = r.Decisions[:len(r.Decisions)-1]
+	return d
+}
+
+// Add returns a Decision to fill in, for the limiter that has style.
+func (r *Record) Add(style *answer.Style) *count.Decision {
+	n := len(r.Decisions)
+	if n == cap(r.Decisions) {
+		r.Decisions = append(r.Decisions, answer.Decision{})
+	}
+	r.Decisions = r.Decisions[:n+1]
+	d := &r.Decisions[n]
+	if d.Decision == nil {
+		d.Decision = count.NewDecision()
+	}
+	d.Style, r.Shown = style, false
+	return d.Decision
+}
+
+// Find returns the Decision of the limiter that has style, or the zero one.
+func (r *Record) Find(style *answer.Style) answer.Decision {
+	for _, d := range r.Decisions {
+		if d.Style == style {
+			return d
+		}
+	}
+	return answer.Decision{}
+}
+
+// Recall reports whether the limiter that has style has counted the request already:
+// it may be mounted twice on the way, or the request re-routed. It returns the
+// Decision if that stopped the request.
+func (r *Record) Recall(style *answer.Style) (stopped *count.Decision, counted bool) {
+	switch earlier := r.Find(style); {
+	case earlier.Decision == nil:
+		return nil, false
+	case earlier.Stopped():
+		return earlier.Decision, true
+	case earlier.Refunded():
+		r.drop(earlier)
+		return nil, false
+	}
+	return nil, true
+}
+
+// drop forgets a Decision that was refunded, so that the request can count anew.
+func (r *Record) drop(d answer.Decision) {
+	r.Decisions = slices.DeleteFunc(r.Decisions, func(other answer.Decision) bool { return other == d })
+	d.ReleaseSlots(context.Background())
+	d.Free()
+}
+
+func (r *Record) settle() {
+	for _, d := range r.Decisions {
+		if d.HoldsSlots() && r.asGoodAsWritten() {
+			d.ReleaseSlots(context.Background())
+		}
+		d.Refresh()
+	}
+}
+
+// asGoodAsWritten reports whether slots can be freed before the response goes out.
+// A small one cannot hold the server up, and its client may send its next request
+// the moment it arrives. Without a server, nobody may ever call Close.
+func (r *Record) asGoodAsWritten() bool {
+	const small = 16 << 10
+	response := &r.Ctx.Response
+	return r.closed || !response.IsBodyStream() && (len(response.Body()) <= small || r.Ctx.ConnRequestNum() == 0)
+}
+
+func (r *Record) release() {
+	for i := range r.Decisions {
+		d := &r.Decisions[i]
+		d.ReleaseSlots(context.Background())
+		if d.Lent() {
+			d.Free()
+			d.Decision = nil
+		}
+	}
+}

@@ -1,0 +1,168 @@
+// Package request is the record that the limiters on one request share.
+package request
+
+import (
+	"net/netip"
+	"sync"
+
+	"github.com/valyala/fasthttp"
+
+	"github.com/limiter/limiter/internal/serving/answer"
+	"github.com/limiter/limiter/internal/serving/clientaddr"
+	"github.com/limiter/limiter/internal/serving/web"
+)
+
+// maxPooledBuffer keeps one huge key from pinning its memory.
+const maxPooledBuffer = 16 << 10
+
+// Record lasts from a request's first limiter until its response is written, so
+// that an ErrorHandler can read it and a re-routed request counts once.
+//
+// The outermost limiter writes the headers for all of them as it returns, so
+// that they survive proxy.Do and are not stored by a cache on the way.
+type Record struct {
+	Ctx *fasthttp.RequestCtx
+	App *web.App
+	// Decisions are outermost first. Those past the length are for reuse.
+	Decisions []answer.Decision
+	Writer    answer.Writer
+	// Buf is scratch space for a key or a path.
+	Buf []byte
+	// Asking lists the limiters whose callbacks are running.
+	Asking []*answer.Style
+	// Shown says that the response has the current figures.
+	Shown bool
+	// Unsettled says that a Decision may hold slots, or have its cost changed.
+	Unsettled bool
+	// CookiesEncrypted says that Fiber's encryptcookie has yet to run.
+	CookiesEncrypted bool
+
+	depth  int  // limiters that have not returned
+	closed bool // early, so that it will not be again
+	failed bool // the last pass ended in an error or a 404
+
+	clientKnown bool
+	peer        netip.Addr
+	client      web.Client
+}
+
+type recordKey struct{}
+
+var records = sync.Pool{New: func() any { return &Record{Buf: make([]byte, 0, 256)} }}
+
+// Of returns the request's Record, or nil.
+func Of(ctx *fasthttp.RequestCtx) *Record {
+	r, _ := ctx.UserValue(recordKey{}).(*Record)
+	return r
+}
+
+// Enter notes that a request passes through a limiter, which must SetApp and then
+// Leave. It returns the request's Record, which it makes if need be.
+func Enter(ctx *fasthttp.RequestCtx) *Record {
+	r, known := ctx.UserValue(recordKey{}).(*Record)
+	if !known {
+		r = records.Get().(*Record)
+		r.Ctx = ctx
+		ctx.SetUserValue(recordKey{}, r)
+	} else if r.depth == 0 && len(r.Decisions) > 0 {
+		r.comeBack()
+	}
+	r.depth++
+	return r
+}
+
+// Open returns the Record for a call that is not on the request's way through a limiter.
+func Open(ctx *fasthttp.RequestCtx, app *web.App) *Record {
+	r := Of(ctx)
+	if r == nil {
+		r = Enter(ctx)
+		r.depth--
+	}
+	r.SetApp(app)
+	return r
+}
+
+// SetApp says which app is serving the request.
+func (r *Record) SetApp(app *web.App) {
+	if r.App != app {
+		r.App, r.clientKnown = app, false
+	}
+}
+
+// comeBack tells a request that has been re-routed from a new one. A server resets
+// user values between requests, but code that calls app.Handler may not.
+func (r *Record) comeBack() {
+	r.Shown = false
+	if r.Ctx.ConnRequestNum() == 0 && (!r.failed || web.Calling()&web.Restart == 0) {
+		r.forget()
+	}
+}
+
+// Leave follows Enter. err is the handler's, and statusOf tells the status that it will get.
+func (r *Record) Leave(err error, statusOf func(error) int) {
+	r.depth--
+	if r.depth > 0 {
+		return
+	}
+	h := &r.Ctx.Response.Header
+	status := h.StatusCode()
+	if err != nil {
+		status = statusOf(err)
+	}
+	r.failed = err != nil || status == fasthttp.StatusNotFound
+	if len(r.Decisions) == 0 {
+		r.clientKnown = false // Enter cannot tell if the next request is another
+		return
+	}
+	if r.Unsettled {
+		r.settle()
+	}
+	if !r.Shown && (status != fasthttp.StatusTooManyRequests || !r.refusedByAnother()) {
+		r.Writer.Headers(h, r.Decisions)
+	}
+}
+
+// refusedByAnother reports whether a 429 is an upstream's or a handler's, with
+// figures of its own. Those stay.
+func (r *Record) refusedByAnother() bool {
+	return !r.Decisions[len(r.Decisions)-1].Stopped() && answer.HasFigures(&r.Ctx.Response.Header)
+}
+
+// Close is called by fasthttp when the response has been written.
+func (r *Record) Close() error {
+	// A handler that resets its request closes the Record early. That one is not reused.
+	if r.depth > 0 {
+		r.closed = true
+	} else if r.Ctx != nil {
+		r.forget()
+		r.Ctx = nil
+		if cap(r.Buf) <= maxPooledBuffer {
+			records.Put(r)
+		}
+	}
+	return nil
+}
+
+func (r *Record) forget() {
+	if r.Unsettled {
+		r.release()
+	}
+	r.Decisions, r.Asking = r.Decisions[:0], r.Asking[:0]
+	r.Shown, r.Unsettled, r.clientKnown = false, false, false
+}
+
+// Client returns where the request comes from.
+func (r *Record) Client() web.Client {
+	peer := clientaddr.Peer(r.Ctx)
+	if r.App.Header == "" {
+		return web.Client{Addr: peer}
+	}
+	if !r.clientKnown || r.peer != peer {
+		r.client = r.App.ClientOf(r.Ctx, peer)
+		r.peer, r.clientKnown = peer, r.depth > 0
+	}
+	return r.client
+}
+
+// Serving reports whether a limiter is at work on the request. r may be nil.
+func (r *Record) Serving() bool { return r != nil && r.depth > 0 }

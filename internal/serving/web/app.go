@@ -1,0 +1,108 @@
+package web
+
+import (
+	"net/netip"
+	"runtime"
+	"sync"
+	"sync/atomic"
+	"weak"
+
+	"github.com/valyala/fasthttp"
+
+	"github.com/limiter/limiter/internal/report"
+	"github.com/limiter/limiter/internal/serving/clientaddr"
+)
+
+// App is what we use of a fiber.Config, which is slow to copy.
+type App struct {
+	Name    string
+	Methods []string
+	Log     *report.Log
+
+	clientaddr.Trust
+	// TrustSettings names the fields that say which proxies to trust.
+	TrustSettings string
+
+	CaseSensitive, StrictRouting, UnescapesPath, KeepsHeaderCase bool
+	// PlainErrors says that the app has Fiber's default ErrorHandler.
+	PlainErrors bool
+
+	router     *Router
+	routerOnce sync.Once
+	unreadable report.Once
+}
+
+// Router returns the app's Router. Only the first call makes it.
+func (a *App) Router(newRouter func() *Router) *Router {
+	a.routerOnce.Do(func() { a.router = newRouter() })
+	return a.router
+}
+
+// Client is where a request comes from.
+type Client struct {
+	Addr netip.Addr
+	// StandIn says that Addr is a proxy's, because its header named no client.
+	StandIn bool
+}
+
+// ClientOf follows the app's proxy settings.
+func (a *App) ClientOf(ctx *fasthttp.RequestCtx, peer netip.Addr) Client {
+	if !a.Reads(peer) {
+		return Client{Addr: peer}
+	}
+	addr, found := a.Forwarded(&ctx.Request.Header)
+	if addr.IsValid() {
+		return Client{Addr: addr}
+	}
+	if found && !a.unreadable.Done() {
+		a.unreadable.Warn(a.Log, "a request's %s header gave no client address, so it was counted by the proxy's. "+
+			"Check that ProxyHeader names the header that your proxy sets", a.Header)
+	}
+	return Client{Addr: peer, StandIn: found}
+}
+
+func (a *App) checkProxies() {
+	switch {
+	case a.Header == "":
+	case a.BelievesEveryone():
+		a.Log.Warn("the app believes ProxyHeader %q from anyone, so a client that reaches it directly can choose its address. "+
+			"To trust only your proxies, set %s", a.Header, a.TrustSettings)
+	case !a.ListsProxies() && !a.UnixSocket:
+		a.Log.Warn("the app has ProxyHeader %q but trusts no proxy, so the header is never read. Set %s", a.Header, a.TrustSettings)
+	case !a.ListsProxies():
+		a.Log.Warn("the app has ProxyHeader %q but trusts no proxy's address, so the header is read on a Unix socket only. "+
+			"For other proxies, set %s", a.Header, a.TrustSettings)
+	}
+}
+
+// Apps remembers the App of each *fiber.App, for as long as that is in use.
+type Apps[A any] struct {
+	Read func(*A) *App
+
+	known sync.Map // *knownApp[A] by weak pointer
+	last  atomic.Pointer[knownApp[A]]
+}
+
+type knownApp[A any] struct {
+	fiberApp weak.Pointer[A]
+	*App
+}
+
+// Of returns the App of fiberApp.
+func (apps *Apps[A]) Of(fiberApp *A) *App {
+	if last := apps.last.Load(); last != nil && last.fiberApp.Value() == fiberApp {
+		return last.App
+	}
+	key := weak.Make(fiberApp)
+	found, known := apps.known.Load(key)
+	if !known {
+		found, known = apps.known.LoadOrStore(key, &knownApp[A]{key, apps.Read(fiberApp)})
+	}
+	app := found.(*knownApp[A])
+	if !known {
+		runtime.AddCleanup(fiberApp, func(key weak.Pointer[A]) { apps.known.Delete(key) }, key)
+		app.checkProxies()
+	}
+	apps.last.Store(app)
+	return app.App
+}

@@ -1,0 +1,136 @@
+package batch
+
+import (
+	"context"
+	"sync/atomic"
+	"time"
+
+	"github.com/limiter/limiter/internal/stores/breaker"
+	"github.com/limiter/limiter/storage"
+)
+
+// mergeDepth is how many of a key's entries a new operation is compared with.
+const mergeDepth = 4
+
+// ending is a context that is only a channel, and so costs one allocation.
+type ending chan struct{}
+
+func (ending) Deadline() (time.Time, bool) { return time.Time{}, false }
+func (e ending) Done() <-chan struct{}     { return e }
+func (ending) Value(any) any               { return nil }
+
+func (e ending) Err() error {
+	select {
+	case <-e:
+		return context.Canceled
+	default:
+		return nil
+	}
+}
+
+// Batch is the operations of one call to the store.
+type Batch struct {
+	batcher *Batcher
+	lane    *lane
+	done    ending // at the answer or the timeout
+
+	firstKey string
+	entries  []Entry
+	single   [1]Entry // spares a lone request an allocation
+
+	sealed     bool // belongs to the goroutine that runs the batch
+	progressed atomic.Bool
+	finished   atomic.Bool
+	reported   atomic.Bool
+
+	// These are guarded by the Batcher's lock.
+	begun     bool
+	sentAt    time.Time     // if the pace matters
+	age       time.Duration // in steps, see timer.Step
+	index     int           // in Batcher.running
+	expired   bool
+	suspicion *breaker.Suspicion
+	late      []func() // to call when it has finished
+}
+
+// Context ends when the batch has timed out. It has no deadline.
+func (b *Batch) Context() context.Context { return b.done }
+
+// Timeout is how long the store has to answer.
+func (b *Batch) Timeout() time.Duration { return b.batcher.Timeout() }
+
+// Server names the server that holds the batch's keys.
+func (b *Batch) Server() string { return b.lane.server }
+
+// Key returns the first key: under ByKey, the only one.
+func (b *Batch) Key() string { return b.firstKey }
+
+// Progress starts the timeout again, because the store has answered one part of
+// a call that takes several, such as opening a connection.
+func (b *Batch) Progress() { b.progressed.Store(true) }
+
+// Entries returns the operations. Until the first call, more can join.
+func (b *Batch) Entries() []Entry {
+	if !b.sealed {
+		b.sealed = true
+		b.batcher.mu.Lock()
+		b.lane.close(b)
+		b.batcher.mu.Unlock()
+	}
+	return b.entries
+}
+
+// Fail says that none of the operations took effect.
+func (b *Batch) Fail(err error) {
+	for i := range b.Entries() {
+		b.entries[i].Fail(err)
+	}
+}
+
+// add puts op in the batch. Its callers are concurrent, so any order is right.
+func (b *Batch) add(key string, op *storage.Op) Ticket {
+	earlier := b.lastWith(key)
+	for i, depth := earlier, 0; i >= 0 && depth < mergeDepth; i, depth = b.entries[i].earlier, depth+1 {
+		if e := &b.entries[i]; e.merge(*op) {
+			return Ticket{batch: b, entry: i, ahead: e.Times - 1}
+		}
+	}
+	if earlier >= 0 {
+		b.entries[earlier].Recurs = true
+	}
+	switch len(b.entries) {
+	case 0:
+		b.firstKey, b.entries = key, b.single[:0]
+	case 1:
+		b.entries = append(make([]Entry, 0, max(b.lane.lastSize*5/4, 2)), b.entries...)
+		b.lane.forgetKeys()
+		b.lane.latest[b.firstKey] = 0
+		fallthrough
+	default:
+		b.lane.latest[key] = len(b.entries)
+	}
+	b.entries = append(b.entries, Entry{Key: key, Op: *op, Times: 1, earlier: earlier})
+	return Ticket{batch: b, entry: len(b.entries) - 1}
+}
+
+// lastWith returns the index of the last entry for key, or -1.
+func (b *Batch) lastWith(key string) int {
+	last := len(b.entries) - 1
+	if last < 0 || b.entries[last].Key == key {
+		return last
+	}
+	if i, found := b.lane.latest[key]; found && last > 0 {
+		return i
+	}
+	return -1
+}
+
+// fault returns an entry whose error casts doubt on the store, if there is one.
+func (b *Batch) fault() *Entry {
+	for i := range b.entries {
+		if Faults(b.entries[i].err) {
+			return &b.entries[i]
+		}
+	}
+	return nil
+}

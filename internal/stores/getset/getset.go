@@ -1,0 +1,69 @@
+// Package getset counts in a store that has only Get and Set. That is exact
+// within one process, because one key has one call at a time.
+package getset
+
+import (
+	"context"
+	"time"
+
+	"github.com/limiter/limiter/internal/stores/batch"
+	"github.com/limiter/limiter/internal/stores/stored"
+)
+
+// Store is the part of fiber.Storage that counting needs.
+type Store interface {
+	Get(key string) ([]byte, error)
+	Set(key string, value []byte, ttl time.Duration) error
+}
+
+type contextStore interface {
+	GetWithContext(ctx context.Context, key string) ([]byte, error)
+	SetWithContext(ctx context.Context, key string, value []byte, ttl time.Duration) error
+}
+
+type withoutContext struct{ Store }
+
+func (s withoutContext) GetWithContext(_ context.Context, key string) ([]byte, error) {
+	return s.Get(key)
+}
+
+func (s withoutContext) SetWithContext(_ context.Context, key string, value []byte, ttl time.Duration) error {
+	return s.Set(key, value, ttl)
+}
+
+// Driver serves all who wait on a key with one Get and one Set, so that the
+// wait does not grow with their number.
+func Driver(store Store) batch.Driver {
+	s, ok := store.(contextStore)
+	if !ok {
+		s = withoutContext{store}
+	}
+	s = &valuesAsText{contextStore: &missesAsErrors{contextStore: s}}
+	return batch.Driver{Grouping: batch.ByKey, Calls: 1, Run: func(b *batch.Batch) { run(s, b) }}
+}
+
+func run(store contextStore, b *batch.Batch) {
+	ctx := b.Context()
+	found, err := store.GetWithContext(ctx, b.Key())
+	if ctx.Err() != nil {
+		err = batch.ErrNotSent
+	}
+	if err != nil {
+		b.Fail(err)
+		return
+	}
+	entries := b.Entries() // with those who came during the Get
+	value := stored.Read(found)
+	for i := range entries {
+		value.Apply(&entries[i])
+	}
+	if !value.Changed() {
+		return
+	}
+	b.Progress()
+	err = store.SetWithContext(ctx, b.Key(), value.Bytes(), value.TTL())
+	for i := 0; err != nil && i < len(entries); i++ {
+		entries[i].Fail(err)
+		entries[i].FailWrite(err)
+	}
+}

@@ -1,0 +1,162 @@
+package redisstore
+
+import (
+	"context"
+	"errors"
+	"math"
+	"net"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/limiter/limiter/internal/stores/batch"
+)
+
+const (
+	// keysPerCall keeps one script call to a fraction of a millisecond, and a run
+	// of keys to what a byte can count.
+	keysPerCall = 128
+	// mostAttempts is enough to get past a large pool of closed connections.
+	mostAttempts = 256
+)
+
+var errReply = errors.New("the reply from Redis is not the counting script's")
+
+// sender is a Redis client. It fills in each call's reply or error.
+type sender interface {
+	send(ctx context.Context, calls []*call)
+}
+
+// script runs redis.lua.
+type script struct {
+	now      func() time.Time
+	sharding sharding
+	program  atomic.Pointer[program]
+	loaded   atomic.Bool
+	clocks   sync.Map // *clock by server
+
+	receiptsUntil atomic.Int64 // Unix milliseconds
+}
+
+func newScript() *script {
+	s := &script{now: time.Now}
+	s.program.Store(counting)
+	return s
+}
+
+// Over TLS a client finds that Redis has closed an idle connection only by
+// using it, which looks like a lost reply. So such a call carries a receipt: a
+// key where the script leaves its reply, which makes it safe to send again.
+// Without TLS, calls carry one for a while after a connection was seen to close or
+// could not be opened: the client's other connections may be closed too.
+const (
+	receiptsAfterHangUp = time.Hour
+	resendWithin        = 5 * time.Second // half of a receipt's life in redis.lua
+)
+
+func (s *script) alwaysUseReceipts() { s.receiptsUntil.Store(math.MaxInt64) }
+
+// run answers the batch, and reports whether every call succeeded.
+func (s *script) run(b *batch.Batch, client sender) (ok bool) {
+	ok = true
+	if len(b.Entries()) > 1 {
+		s.sharding.testIfDue(b, client, s.now())
+	}
+	if b.Context().Err() != nil {
+		b.Fail(batch.ErrNotSent)
+		return false
+	}
+	calls := s.plan(b, b.Entries(), !s.loaded.Load())
+	for attempt := 1; len(calls) > 0; attempt++ {
+		client.send(b.Context(), calls)
+		received := s.now().UnixMilli()
+		var again []*call
+		for _, c := range calls {
+			if c.err == nil {
+				s.loaded.Store(true)
+				c.answer(received)
+				continue
+			}
+			var more []*call
+			if attempt < mostAttempts && b.Context().Err() == nil {
+				more = s.retry(c)
+			}
+			if more == nil {
+				c.fail()
+				ok = false
+				continue
+			}
+			again = append(again, more...)
+		}
+		calls = again
+	}
+	return ok
+}
+
+// retry returns the calls to send in place of c, if that is safe and can help.
+func (s *script) retry(c *call) []*call {
+	switch {
+	case c.refusedWith("NOSCRIPT") && !c.withSource:
+		return s.plan(c.batch, c.entries, true)
+	case c.refusedForItsKeys() && len(c.entries) > 1:
+		s.sharding.together.Store(false)
+		return s.plan(c.batch, c.entries, true)
+	case c.refused && c.program == counting && strings.Contains(c.err.Error(), "'struct'"):
+		s.program.Store(countingWithoutStruct) // the script stopped at its first use, before any write
+		return s.plan(c.batch, c.entries, true)
+	case !batch.HungUp(c.err) && !couldNotConnect(c.err):
+		return nil
+	}
+	now := s.now().UnixMilli()
+	s.receiptsUntil.Store(max(s.receiptsUntil.Load(), now+receiptsAfterHangUp.Milliseconds()))
+	if !c.sent || couldNotConnect(c.err) || c.receipt == "" || now-c.plannedAt > resendWithin.Milliseconds() {
+		return nil
+	}
+	// If the next attempt cannot connect, Redis was gone before this one.
+	c.sent = false
+	return []*call{c}
+}
+
+func couldNotConnect(err error) bool {
+	var network *net.OpError
+	return errors.As(err, &network) && network.Op == "dial"
+}
+
+func (s *script) plan(b *batch.Batch, entries []batch.Entry, withSource bool) (calls []*call) {
+	size := 1
+	if s.sharding.together.Load() {
+		size = keysPerCall
+	}
+	clock := s.clockOf(b.Server())
+	now := s.now().UnixMilli()
+	for part := range slices.Chunk(entries, size) {
+		c := &call{batch: b, entries: part, program: s.program.Load(), withSource: withSource, clock: clock, plannedAt: now}
+		c.encode()
+		if now < s.receiptsUntil.Load() {
+			c.receipt = newReceipt(part[0].Key)
+		}
+		calls = append(calls, c)
+	}
+	return calls
+}
+
+func (s *script) clockOf(server string) *clock {
+	known, ok := s.clocks.Load(server)
+	if !ok {
+		known, _ = s.clocks.LoadOrStore(server, new(clock))
+	}
+	return known.(*clock)
+}
+
+func (c *call) refusedWith(code string) bool {
+	return c.refused && strings.HasPrefix(strings.TrimPrefix(c.err.Error(), "ERR "), code)
+}
+
+// refusedForItsKeys reports whether c's keys lie too far apart for one call.
+// Redis says CROSSSLOT, and proxies say "keys must be in same slot" or the like.
+func (c *call) refusedForItsKeys() bool { return c.refused && keysApart.MatchString(c.err.Error()) }
+
+var keysApart = regexp.MustCompile(`(?i)cross.?slot|same (hash )?(slot|shard|node)`)
