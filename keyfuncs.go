@@ -6,6 +6,7 @@ import (
 	"github.com/gofiber/fiber/v2"
 
 	"github.com/limiter/limiter/internal/keys"
+	"github.com/limiter/limiter/internal/serving/keyfunc"
 )
 
 // KeyFunc says what a request is counted by. It appends the key to buf, and
@@ -15,7 +16,7 @@ import (
 // from those of other kinds.
 type KeyFunc func(c *fiber.Ctx, buf []byte) (key []byte, ok bool)
 
-var by = keys.By[*fiber.Ctx]{Fiber: framework}
+var by = keyfunc.By[*fiber.Ctx]{Fiber: framework}
 
 // ClientIP returns the address that the limiter counts a request by, or the
 // zero Addr if it has none, as on a Unix socket.
@@ -63,10 +64,10 @@ func ByRoute() KeyFunc { return by.Route() }
 func ByFunc(keyOf func(*fiber.Ctx) (string, bool)) KeyFunc { return by.Func(keyOf) }
 
 // FirstOf counts by the first of funcs that finds a key.
-func FirstOf(funcs ...KeyFunc) KeyFunc { return keys.FirstOf(funcs) }
+func FirstOf(funcs ...KeyFunc) KeyFunc { return keyfunc.FirstOf(funcs) }
 
 // Join counts by all of funcs together. A request that lacks one of the keys passes.
-func Join(funcs ...KeyFunc) KeyFunc { return keys.Join(funcs) }
+func Join(funcs ...KeyFunc) KeyFunc { return keyfunc.Join(funcs) }
 
 // IPKey matches [ByIP] with the same prefix length, and the default key.
 func IPKey(addr netip.Addr, ipv6Bits ...int) Key { return keys.IP(addr, ipv6Bits) }

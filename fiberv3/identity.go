@@ -6,6 +6,7 @@ import (
 	"github.com/gofiber/fiber/v3/middleware/session"
 
 	"github.com/limiter/limiter/internal/keys"
+	"github.com/limiter/limiter/internal/serving/keyfunc"
 )
 
 // ByIdentity counts by the user or API key that Fiber's sign-in middleware has
@@ -13,7 +14,7 @@ import (
 // basicauth.UsernameFromContext or keyauth.TokenFromContext. A request for which
 // it returns "" passes. [UserKey] reaches the same counter.
 func ByIdentity(fromContext func(ctx any) string) KeyFunc {
-	keys.Require("ByIdentity", fromContext != nil)
+	keyfunc.Require("ByIdentity", fromContext != nil)
 	return by.Identity(func(c fiber.Ctx) string { return fromContext(c) })
 }
 
@@ -21,8 +22,8 @@ func ByIdentity(fromContext func(ctx any) string) KeyFunc {
 // verified. Pass jwtware.FromContext. A request without one passes. [UserKey]
 // reaches the same counter.
 func BySubject[Token any](fromContext func(ctx any) *Token) KeyFunc {
-	keys.Require("BySubject", fromContext != nil)
-	subjectOf := keys.SubjectOf[Token]()
+	keyfunc.Require("BySubject", fromContext != nil)
+	subjectOf := keyfunc.SubjectOf[Token]()
 	return by.Identity(func(c fiber.Ctx) string { return subjectOf(fromContext(c)) })
 }
 
@@ -43,8 +44,8 @@ func ByStoredSession() KeyFunc {
 // passes. Nothing has checked that value, so an invented one is a new key.
 // [CustomKey] reaches the same counter.
 func ByExtractor(extractor extractors.Extractor) KeyFunc {
-	keys.Require("ByExtractor", extractor.Extract != nil)
-	return keys.AsCustom(func(c fiber.Ctx, buf []byte) ([]byte, bool) {
+	keyfunc.Require("ByExtractor", extractor.Extract != nil)
+	return keyfunc.AsCustom(func(c fiber.Ctx, buf []byte) ([]byte, bool) {
 		found, err := extractors.Resolve(extractor, c)
 		if err != nil || found.Value == "" {
 			return buf, false

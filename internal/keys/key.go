@@ -1,34 +1,34 @@
-// Package keys says who is counted: it makes the bytes of a key, from a request
-// or from a value.
+// Package keys makes the bytes of a key, which say who is counted.
 package keys
 
 import (
 	"encoding/binary"
+	"fmt"
 	"net/netip"
 	"reflect"
 	"strings"
 
 	"github.com/limiter/limiter/core"
 	"github.com/limiter/limiter/internal/keyhash"
-	"github.com/limiter/limiter/internal/serving/clientaddr"
 )
 
-// A key starts with its kind. Keys are hashed into stored keys, so their bytes
+// A key starts with a tag for its kind. Keys are hashed into stored keys, so their bytes
 // are part of the stored format.
 const (
-	kindAddress      = 'a'
-	kindAgent        = 'g'
-	kindCustom       = 'c'
-	kindHeader       = 'h'
-	kindJoin         = 'j'
-	kindOrganization = 'o'
-	kindParam        = 'p'
-	kindRoute        = 'r'
-	kindSession      = 's'
-	kindUser         = 'u'
+	tagAddress      = 'a'
+	TagAgent        = 'g'
+	tagCustom       = 'c'
+	TagHeader       = 'h'
+	TagJoin         = 'j'
+	TagOrganization = 'o'
+	TagParam        = 'p'
+	tagRoute        = 'r'
+	TagSession      = 's'
+	TagUser         = 'u'
 )
 
-const defaultV6Bits = 64
+// DefaultV6Bits is the prefix by which IPv6 clients count.
+const DefaultV6Bits = 64
 
 func keyIf(key []byte, ok bool) core.Key {
 	if !ok {
@@ -39,46 +39,46 @@ func keyIf(key []byte, ok bool) core.Key {
 
 // IP is IPKey.
 func IP(addr netip.Addr, ipv6Bits []int) core.Key {
-	return keyIf(appendAddress(nil, addr.WithZone(""), v6Bits(ipv6Bits)))
+	return keyIf(AppendAddress(nil, addr.WithZone(""), V6Bits(ipv6Bits)))
 }
 
 // User is UserKey.
 func User[T core.ID](id T) core.Key {
-	key, _ := appendID([]byte{kindUser}, reflect.ValueOf(id))
+	key, _ := AppendID([]byte{TagUser}, reflect.ValueOf(id))
 	return keyIf(key, len(key) > 1)
 }
 
 // OrganizationIP is OrganizationIPKey.
 func OrganizationIP[T core.ID](organization T, addr netip.Addr) core.Key {
-	key, _ := appendID([]byte{kindOrganization}, reflect.ValueOf(organization))
-	return keyIf(endOrganization(key, 0, addr.WithZone("")))
+	key, _ := AppendID([]byte{TagOrganization}, reflect.ValueOf(organization))
+	return keyIf(EndOrganization(key, 0, addr.WithZone("")))
 }
 
 // Session is SessionKey.
 func Session(name, value string) core.Key {
-	key := AppendSession([]byte{kindSession}, name, value)
+	key := AppendSession([]byte{TagSession}, name, value)
 	return keyIf(key, len(key) > 1)
 }
 
 // Header is HeaderKey.
 func Header(name, value string) core.Key {
 	name = strings.TrimSpace(name)
-	return keyIf(HeaderSpelling(name)([]byte(namedKind(kindHeader, name)), value), value != "")
+	return keyIf(HeaderSpelling(name)([]byte(NamedTag(TagHeader, name)), value), value != "")
 }
 
 // Param is ParamKey.
 func Param(name, value string) core.Key {
-	return keyIf(AppendParam([]byte(namedKind(kindParam, paramName(name))), value, true), value != "")
+	return keyIf(AppendParam([]byte(NamedTag(TagParam, ParamName(name))), value, true), value != "")
 }
 
 // Route is RouteKey.
 func Route(method, template string) core.Key {
-	return keyIf(appendRoute(nil, strings.ToUpper(strings.TrimSpace(method)), strings.TrimSpace(template)), true)
+	return keyIf(AppendRoute(nil, strings.ToUpper(strings.TrimSpace(method)), strings.TrimSpace(template)), true)
 }
 
-// appendRoute gives all requests that match no route one key. GET covers HEAD.
-func appendRoute(buf []byte, method, template string) []byte {
-	buf = append(buf, kindRoute)
+// AppendRoute gives all requests that match no route one key. GET covers HEAD.
+func AppendRoute(buf []byte, method, template string) []byte {
+	buf = append(buf, tagRoute)
 	if template == "" {
 		return buf
 	}
@@ -89,65 +89,55 @@ func appendRoute(buf []byte, method, template string) []byte {
 }
 
 // Custom is CustomKey.
-func Custom(value string) core.Key { return core.Key(keyhash.NewKey(string(kindCustom) + value)) }
+func Custom(value string) core.Key { return core.Key(keyhash.NewKey(string(tagCustom) + value)) }
 
 // Joined is JoinKeys.
 func Joined(parts []core.Key) core.Key {
-	joined := []byte{kindJoin}
+	joined := []byte{TagJoin}
 	for _, part := range parts {
 		if part == (core.Key{}) {
 			return part
 		}
-		joined = endPart(append(joined, keyhash.Key(part).Bytes()...), len(joined))
+		joined = EndPart(append(joined, keyhash.Key(part).Bytes()...), len(joined))
 	}
 	return keyIf(joined, len(parts) > 0)
 }
 
-func namedKind(kind rune, name string) string {
-	return string(kind) + strings.ToLower(name) + ":"
+// NamedTag starts the keys of one header or parameter.
+func NamedTag(tag rune, name string) string {
+	return string(tag) + strings.ToLower(name) + ":"
 }
 
-// endPart follows key[start:] with its length, so that different splits of the
+// EndPart follows key[start:] with its length, so that different splits of the
 // same bytes differ.
-func endPart(key []byte, start int) []byte {
+func EndPart(key []byte, start int) []byte {
 	return binary.BigEndian.AppendUint32(key, uint32(len(key)-start))
 }
 
-// endOrganization finishes key[start:], which is a kind and perhaps an ID.
-func endOrganization(key []byte, start int, addr netip.Addr) ([]byte, bool) {
+// EndOrganization finishes key[start:], which is a kind and perhaps an ID.
+func EndOrganization(key []byte, start int, addr netip.Addr) ([]byte, bool) {
 	if len(key) == start+1 {
-		return appendAddress(key[:start], addr, defaultV6Bits)
+		return AppendAddress(key[:start], addr, DefaultV6Bits)
 	}
 	end := len(key)
-	key, ok := appendAddress(key, addr, defaultV6Bits)
-	return endPart(key, end), ok
+	key, ok := AppendAddress(key, addr, DefaultV6Bits)
+	return EndPart(key, end), ok
 }
 
-func v6Bits(given []int) int {
-	if len(given) == 0 {
-		return defaultV6Bits
+// ParamName returns a parameter's name as the router has it.
+func ParamName(name string) string {
+	name = strings.TrimPrefix(strings.TrimSpace(name), ":")
+	if name == "*" || name == "+" {
+		return name + "1" // as the router names them
 	}
-	if len(given) > 1 || given[0] < 1 || given[0] > 128 {
-		misuse("the IPv6 prefix length is %v: give one number from 1 to 128", given)
-	}
-	return given[0]
+	return name
 }
 
-func appendIPv4(buf []byte, b [4]byte) []byte {
-	return append(buf, kindAddress, 0, b[0], b[1], b[2], b[3])
-}
+// Misuse panics, for a mistake in the arguments of a key function or constructor.
+func Misuse(format string, args ...any) { panic(fmt.Errorf("limiter: "+format, args...)) }
 
-func appendAddress(buf []byte, addr netip.Addr, v6Bits int) ([]byte, bool) {
-	if addr.Is4() {
-		return appendIPv4(buf, addr.As4()), true
-	}
-	if !addr.IsValid() {
-		return buf, false
-	}
-	network := clientaddr.Network(addr, v6Bits)
-	if network.Addr().Is4() {
-		return appendIPv4(buf, network.Addr().As4()), true
-	}
-	b := network.Addr().As16()
-	return append(append(buf, kindAddress, byte(network.Bits())), b[:(network.Bits()+7)/8]...), true
-}
+// StartCustom begins a key of the app's own.
+func StartCustom(buf []byte) []byte { return append(buf, tagCustom) }
+
+// IsEmptyCustom reports whether key is that of a KeyGenerator that returned "".
+func IsEmptyCustom(key []byte) bool { return len(key) == 1 && key[0] == tagCustom }

@@ -16,24 +16,25 @@ type Kind struct {
 	Find func(text string) []core.Key
 }
 
+// The Kinds that need no argument.
 var (
-	unknownKind = Kind{"the app's own key function", func(string) []core.Key { return nil }}
-	customKind  = Kind{"a value that the app chooses", func(text string) []core.Key { return spelled(text, Custom) }}
+	UnknownKind = Kind{"the app's own key function", func(string) []core.Key { return nil }}
+	CustomKind  = Kind{"a value that the app chooses", func(text string) []core.Key { return spelled(text, Custom) }}
 
-	userKind = Kind{"user", func(text string) []core.Key {
+	UserKind = Kind{"user", func(text string) []core.Key {
 		if typedAddress(text).IsValid() {
 			return nil
 		}
 		return spelled(text, User[string])
 	}}
 
-	organizationKind = Kind{"organization and address", func(text string) []core.Key {
+	OrganizationKind = Kind{"organization and address", func(text string) []core.Key {
 		words := strings.Fields(text)
 		last := len(words) - 1
 		return present(OrganizationIP(strings.Join(words[:last], " "), typedAddress(words[last])))
 	}}
 
-	routeKind = Kind{"route", func(text string) []core.Key {
+	RouteKind = Kind{"route", func(text string) []core.Key {
 		method, template, _ := strings.Cut(text, " ")
 		if !strings.HasPrefix(strings.TrimSpace(template), "/") {
 			return nil
@@ -42,11 +43,13 @@ var (
 	}}
 )
 
-func addressKind(v6Bits int) Kind {
+// AddressKind is ByIP's.
+func AddressKind(v6Bits int) Kind {
 	return Kind{"address", func(text string) []core.Key { return present(IP(typedAddress(text), []int{v6Bits})) }}
 }
 
-func sessionKind(names []string) Kind {
+// SessionKind is BySession's.
+func SessionKind(names []string) Kind {
 	return Kind{"session cookie", func(text string) (found []core.Key) {
 		if typedAddress(text).IsValid() || isEmail(text) {
 			return nil
@@ -58,7 +61,8 @@ func sessionKind(names []string) Kind {
 	}}
 }
 
-func headerKind(name string) Kind {
+// HeaderKind is ByHeader's.
+func HeaderKind(name string) Kind {
 	return Kind{"the header " + name, func(text string) []core.Key {
 		if strings.EqualFold(name, "Authorization") && !strings.Contains(text, " ") {
 			return present(Header(name, "Bearer "+text), Header(name, text))
@@ -67,13 +71,15 @@ func headerKind(name string) Kind {
 	}}
 }
 
-func paramKind(name string) Kind {
+// ParamKind is ByParam's.
+func ParamKind(name string) Kind {
 	return Kind{"the path's :" + name, func(text string) []core.Key {
 		return spelled(text, func(value string) core.Key { return Param(name, value) })
 	}}
 }
 
-func firstOfKind(parts []Kind) Kind {
+// FirstOfKind is FirstOf's.
+func FirstOfKind(parts []Kind) Kind {
 	return Kind{labels(parts, ", or else "), func(text string) (found []core.Key) {
 		for _, part := range parts {
 			found = append(found, part.Find(text)...)
@@ -82,8 +88,8 @@ func firstOfKind(parts []Kind) Kind {
 	}}
 }
 
-// joinKind reads the parts in order, with spaces between them.
-func joinKind(parts []Kind) Kind {
+// JoinKind reads the parts in order, with spaces between them.
+func JoinKind(parts []Kind) Kind {
 	return Kind{labels(parts, " and "), func(text string) (found []core.Key) {
 		words := strings.Fields(text)
 		if len(words) > 2*len(parts) { // a route takes two

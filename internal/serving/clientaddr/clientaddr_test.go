@@ -2,7 +2,6 @@ package clientaddr
 
 import (
 	"bufio"
-	"net/netip"
 	"strings"
 	"testing"
 
@@ -26,21 +25,6 @@ func TestForwarded(t *testing.T) {
 		trust := NewTrust(test.header, []string{"10.0.0.0/8"})
 		if got, found := trust.Forwarded(&h); !found || got.String() != test.want {
 			t.Errorf("%q gave %v, %v; want %s", test.lines, got, found, test.want)
-		}
-	}
-}
-
-func TestNetwork(t *testing.T) {
-	for addr, want := range map[string]string{
-		"192.0.2.1":           "192.0.2.1/32",
-		"::ffff:192.0.2.1":    "192.0.2.1/32",
-		"64:ff9b::192.0.2.1":  "192.0.2.1/32",
-		"2002:c000:201::7":    "192.0.2.1/32",
-		"64:ff9b:1::7":        "64:ff9b:1::7/128",
-		"2001:db8:1:2:3:4::7": "2001:db8:1:2::/64",
-	} {
-		if got := Network(netip.MustParseAddr(addr), 64); got.String() != want {
-			t.Errorf("%s counts as %v; want %s", addr, got, want)
 		}
 	}
 }

@@ -33,30 +33,6 @@ func (r Ranges) Contains(addr netip.Addr) bool {
 	return false
 }
 
-var (
-	nat64      = netip.MustParsePrefix("64:ff9b::/96")
-	localNAT64 = netip.MustParsePrefix("64:ff9b:1::/48")
-	sixToFour  = netip.MustParsePrefix("2002::/16")
-)
-
-// Network returns the addresses that count as one client with addr: an IPv4
-// address alone, even where IPv6 carries it, and otherwise a prefix of v6Bits.
-func Network(addr netip.Addr, v6Bits int) netip.Prefix {
-	if addr.Is6() {
-		switch b := addr.As16(); {
-		case addr.Is4In6() || nat64.Contains(addr):
-			addr = netip.AddrFrom4([4]byte(b[12:]))
-		case sixToFour.Contains(addr):
-			addr = netip.AddrFrom4([4]byte(b[2:]))
-		case localNAT64.Contains(addr): // the operator chooses where the IPv4 address lies
-			return netip.PrefixFrom(addr, 128)
-		default:
-			return netip.PrefixFrom(addr, v6Bits).Masked()
-		}
-	}
-	return netip.PrefixFrom(addr, 32)
-}
-
 var carrierGrade = netip.MustParsePrefix("100.64.0.0/10")
 
 // Internal reports whether a peer could well be a proxy: it has no address, or

@@ -4,7 +4,7 @@ import (
 	"github.com/limiter/limiter/core"
 	"github.com/limiter/limiter/internal/counting/count"
 	"github.com/limiter/limiter/internal/counting/limits"
-	"github.com/limiter/limiter/internal/keys"
+	"github.com/limiter/limiter/internal/serving/keyfunc"
 	"github.com/limiter/limiter/internal/serving/request"
 )
 
@@ -46,7 +46,7 @@ func (l *Limiter[C]) findKey(c C, r *request.Record, m *mount) ([]byte, bool) {
 
 func (l *Limiter[C]) keyOf(c C, r *request.Record, buf []byte) ([]byte, bool) {
 	if l.call.Key == nil {
-		return keys.AppendDefault(buf, r), true
+		return keyfunc.AppendDefault(buf, r), true
 	}
 	return l.call.Key(c, buf)
 }

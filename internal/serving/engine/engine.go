@@ -18,9 +18,9 @@ import (
 	"github.com/limiter/limiter/internal/counting/count"
 	"github.com/limiter/limiter/internal/counting/limits"
 	"github.com/limiter/limiter/internal/counting/queue"
-	"github.com/limiter/limiter/internal/keys"
 	"github.com/limiter/limiter/internal/report"
 	"github.com/limiter/limiter/internal/serving/answer"
+	"github.com/limiter/limiter/internal/serving/keyfunc"
 	"github.com/limiter/limiter/internal/serving/request"
 	"github.com/limiter/limiter/internal/serving/scope"
 	"github.com/limiter/limiter/internal/serving/web"
@@ -65,7 +65,7 @@ func New[C any](fiber *web.Fiber[C], o *Options, call Callbacks[C], handler func
 		return nil, err
 	}
 	if generate := call.KeyGenerator; generate != nil {
-		call.Key = keys.By[C]{Fiber: fiber}.Func(func(c C) (string, bool) { return generate(c), true })
+		call.Key = keyfunc.By[C]{Fiber: fiber}.Func(func(c C) (string, bool) { return generate(c), true })
 	}
 	l := &Limiter[C]{
 		fiber: fiber, handler: reflect.ValueOf(handler), call: call,
@@ -166,7 +166,7 @@ func (l *Limiter[C]) take(c C, r *request.Record, m *mount) *count.Decision {
 	if l.asks || l.watching() {
 		key, rules, cost = l.ask(c, r, m)
 	} else {
-		r.Buf = keys.AppendDefault(r.Buf[:0], r)
+		r.Buf = keyfunc.AppendDefault(r.Buf[:0], r)
 		key = r.Buf
 	}
 	if len(rules) == 0 {

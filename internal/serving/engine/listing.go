@@ -9,6 +9,7 @@ import (
 	"github.com/limiter/limiter/core"
 	"github.com/limiter/limiter/internal/counting/count"
 	"github.com/limiter/limiter/internal/keys"
+	"github.com/limiter/limiter/internal/serving/keyfunc"
 	"github.com/limiter/limiter/internal/serving/web"
 	"github.com/limiter/limiter/internal/watch"
 )
@@ -29,7 +30,7 @@ func (l *Limiter[C]) enlist(o *Options) {
 	if !l.counting.Observer.Watched() {
 		return
 	}
-	kind := keys.KindOf(l.call.Key)
+	kind := keyfunc.KindOf(l.call.Key)
 	d := watch.Description{
 		Site: l.site, Name: l.counting.Name, CountsBy: kind.Label,
 		Varies: l.chosenByCallback(), Off: l.plan.Off, DryRun: o.DryRun, Policy: o.OnStorageError,

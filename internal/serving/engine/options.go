@@ -13,8 +13,8 @@ import (
 
 	"github.com/limiter/limiter/core"
 	"github.com/limiter/limiter/internal/counting/limits"
-	"github.com/limiter/limiter/internal/keys"
 	"github.com/limiter/limiter/internal/report"
+	"github.com/limiter/limiter/internal/serving/keyfunc"
 	"github.com/limiter/limiter/internal/stores/getset"
 	"github.com/limiter/limiter/storage"
 )
@@ -58,7 +58,7 @@ type Callbacks[C any] struct {
 	LimitFunc    func(C) core.Limit
 	LimitsFunc   func(C) []core.Limit
 	Cost         func(C) int
-	Key          keys.Func[C]
+	Key          keyfunc.Func[C]
 	KeyGenerator func(C) string
 	Next         func(C) bool
 	Failed       func(C, error) bool

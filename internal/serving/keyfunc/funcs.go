@@ -1,7 +1,7 @@
-package keys
+// Package keyfunc finds the key of a request.
+package keyfunc
 
 import (
-	"fmt"
 	"net/netip"
 	"reflect"
 	"slices"
@@ -9,6 +9,7 @@ import (
 
 	"github.com/valyala/fasthttp"
 
+	"github.com/limiter/limiter/internal/keys"
 	"github.com/limiter/limiter/internal/report"
 	"github.com/limiter/limiter/internal/serving/clientaddr"
 	"github.com/limiter/limiter/internal/serving/request"
@@ -21,8 +22,6 @@ type Func[C any] = func(c C, buf []byte) (key []byte, ok bool)
 
 // By makes the key functions of one Fiber. Its front end documents them.
 type By[C any] struct{ *web.Fiber[C] }
-
-func misuse(format string, args ...any) { panic(fmt.Errorf("limiter: "+format, args...)) }
 
 // Client returns the address that a request counts by.
 func (by By[C]) Client(c C) netip.Addr {
@@ -44,34 +43,34 @@ func (by By[C]) app(c C) *web.App {
 func AppendDefault(buf []byte, r *request.Record) []byte {
 	addr := r.Client().Addr
 	if addr.Is4() { // spares most requests a call
-		return appendIPv4(buf, addr.As4())
+		return keys.AppendIPv4(buf, addr.As4())
 	}
-	if key, ok := appendAddress(buf, addr, defaultV6Bits); ok {
+	if key, ok := keys.AppendAddress(buf, addr, keys.DefaultV6Bits); ok {
 		return key
 	}
-	return append(append(buf, kindAgent), r.Ctx.Request.Header.UserAgent()...)
+	return append(append(buf, keys.TagAgent), r.Ctx.Request.Header.UserAgent()...)
 }
 
 // fallback counts a request whose own key cannot be trusted or found. With no
 // address all such requests share a count: a client can vary anything else.
 func (by By[C]) fallback(c C, buf []byte) []byte {
-	if key, ok := appendAddress(buf, by.Client(c), defaultV6Bits); ok {
+	if key, ok := keys.AppendAddress(buf, by.Client(c), keys.DefaultV6Bits); ok {
 		return key
 	}
-	return append(buf, kindAgent)
+	return append(buf, keys.TagAgent)
 }
 
 // IP is ByIP.
 func (by By[C]) IP(ipv6Bits []int) Func[C] {
-	bits := v6Bits(ipv6Bits)
-	return described(addressKind(bits), func(c C, buf []byte) ([]byte, bool) { return appendAddress(buf, by.Client(c), bits) })
+	bits := keys.V6Bits(ipv6Bits)
+	return described(keys.AddressKind(bits), func(c C, buf []byte) ([]byte, bool) { return keys.AppendAddress(buf, by.Client(c), bits) })
 }
 
 // User is ByUser.
 func (by By[C]) User(local any) Func[C] {
 	read := localReader{local: local, log: by.Log}
-	return described(userKind, func(c C, buf []byte) ([]byte, bool) {
-		key, usable := read.appendID(by.Request(c), append(buf, kindUser))
+	return described(keys.UserKind, func(c C, buf []byte) ([]byte, bool) {
+		key, usable := read.appendID(by.Request(c), append(buf, keys.TagUser))
 		if !usable {
 			return by.fallback(c, buf), true
 		}
@@ -81,18 +80,18 @@ func (by By[C]) User(local any) Func[C] {
 
 // Identity counts by the user that idOf names, under the same key as User.
 func (by By[C]) Identity(idOf func(C) string) Func[C] {
-	return described(userKind, func(c C, buf []byte) ([]byte, bool) {
+	return described(keys.UserKind, func(c C, buf []byte) ([]byte, bool) {
 		id := idOf(c)
-		return append(append(buf, kindUser), id...), id != ""
+		return append(append(buf, keys.TagUser), id...), id != ""
 	})
 }
 
 // OrganizationIP is ByOrganizationIP.
 func (by By[C]) OrganizationIP(local any) Func[C] {
 	read := localReader{local: local, log: by.Log}
-	return described(organizationKind, func(c C, buf []byte) ([]byte, bool) {
-		key, _ := read.appendID(by.Request(c), append(buf, kindOrganization))
-		return endOrganization(key, len(buf), by.Client(c))
+	return described(keys.OrganizationKind, func(c C, buf []byte) ([]byte, bool) {
+		key, _ := read.appendID(by.Request(c), append(buf, keys.TagOrganization))
+		return keys.EndOrganization(key, len(buf), by.Client(c))
 	})
 }
 
@@ -100,10 +99,10 @@ func (by By[C]) OrganizationIP(local any) Func[C] {
 func (by By[C]) Header(given string) Func[C] {
 	name := strings.TrimSpace(given)
 	if name == "" || strings.ContainsAny(name, ": ") {
-		misuse(`ByHeader(%q): give a header's name, such as "X-API-Key"`, given)
+		keys.Misuse(`ByHeader(%q): give a header's name, such as "X-API-Key"`, given)
 	}
-	start, appendValue := namedKind(kindHeader, name), HeaderSpelling(name)
-	return described(headerKind(name), func(c C, buf []byte) ([]byte, bool) {
+	start, appendValue := keys.NamedTag(keys.TagHeader, name), keys.HeaderSpelling(name)
+	return described(keys.HeaderKind(name), func(c C, buf []byte) ([]byte, bool) {
 		header := &by.Request(c).Request.Header
 		value := header.Peek(name)
 		if value == nil && by.app(c).KeepsHeaderCase {
@@ -124,13 +123,13 @@ func peekAnyCase(header *fasthttp.RequestHeader, name string) (value []byte) {
 
 // Parameter is ByParam.
 func (by By[C]) Parameter(given string) Func[C] {
-	name := paramName(given)
+	name := keys.ParamName(given)
 	if name == "" {
-		misuse(`ByParam(""): give a route parameter's name, such as "id"`)
+		keys.Misuse(`ByParam(""): give a route parameter's name, such as "id"`)
 	}
-	start := namedKind(kindParam, name)
+	start := keys.NamedTag(keys.TagParam, name)
 	var missing report.Once
-	return described(paramKind(name), func(c C, buf []byte) ([]byte, bool) {
+	return described(keys.ParamKind(name), func(c C, buf []byte) ([]byte, bool) {
 		path, names := by.Params(c)
 		i := slices.Index(names, name)
 		if i < 0 {
@@ -143,51 +142,37 @@ func (by By[C]) Parameter(given string) Func[C] {
 			return by.fallback(c, buf), true
 		}
 		value := by.Param(c, names[i])
-		return AppendParam(append(buf, start...), value, by.app(c).UnescapesPath), value != ""
+		return keys.AppendParam(append(buf, start...), value, by.app(c).UnescapesPath), value != ""
 	})
-}
-
-func paramName(name string) string {
-	name = strings.TrimPrefix(strings.TrimSpace(name), ":")
-	if name == "*" || name == "+" {
-		return name + "1" // as the router names them
-	}
-	return name
 }
 
 // Route is ByRoute.
 func (by By[C]) Route() Func[C] {
-	return described(routeKind, func(c C, buf []byte) ([]byte, bool) {
-		return appendRoute(buf, by.Method(c), by.Endpoint(c, by.app(c))), true
+	return described(keys.RouteKind, func(c C, buf []byte) ([]byte, bool) {
+		return keys.AppendRoute(buf, by.Method(c), by.Endpoint(c, by.app(c))), true
 	})
 }
 
 // Func is ByFunc.
 func (by By[C]) Func(keyOf func(C) (string, bool)) Func[C] {
 	Require("ByFunc", keyOf != nil)
-	return described(customKind, func(c C, buf []byte) ([]byte, bool) {
+	return described(keys.CustomKind, func(c C, buf []byte) ([]byte, bool) {
 		value, ok := keyOf(c)
-		return append(StartCustom(buf), value...), ok
+		return append(keys.StartCustom(buf), value...), ok
 	})
 }
 
 // Require panics if the function called name was given nil.
 func Require(name string, given bool) {
 	if !given {
-		misuse("%s(nil): give a function", name)
+		keys.Misuse("%s(nil): give a function", name)
 	}
 }
-
-// StartCustom begins a key of the app's own.
-func StartCustom(buf []byte) []byte { return append(buf, kindCustom) }
-
-// IsEmptyCustom reports whether key is that of a KeyGenerator that returned "".
-func IsEmptyCustom(key []byte) bool { return len(key) == 1 && key[0] == kindCustom }
 
 // FirstOf counts by the first of funcs that the request has a key for.
 func FirstOf[C any, F ~func(C, []byte) ([]byte, bool)](funcs []F) Func[C] {
 	funcs = checked("FirstOf", funcs)
-	return described(firstOfKind(kindsOf(funcs)), func(c C, buf []byte) ([]byte, bool) {
+	return described(keys.FirstOfKind(kindsOf(funcs)), func(c C, buf []byte) ([]byte, bool) {
 		for _, keyOf := range funcs {
 			if key, ok := keyOf(c, buf); ok {
 				return key, true
@@ -200,14 +185,14 @@ func FirstOf[C any, F ~func(C, []byte) ([]byte, bool)](funcs []F) Func[C] {
 // Join counts by all of funcs together.
 func Join[C any, F ~func(C, []byte) ([]byte, bool)](funcs []F) Func[C] {
 	funcs = checked("Join", funcs)
-	return described(joinKind(kindsOf(funcs)), func(c C, buf []byte) ([]byte, bool) {
-		buf = append(buf, kindJoin)
+	return described(keys.JoinKind(kindsOf(funcs)), func(c C, buf []byte) ([]byte, bool) {
+		buf = append(buf, keys.TagJoin)
 		for _, keyOf := range funcs {
 			key, ok := keyOf(c, buf)
 			if !ok {
 				return buf, false
 			}
-			buf = endPart(key, len(buf))
+			buf = keys.EndPart(key, len(buf))
 		}
 		return buf, true
 	})
@@ -215,7 +200,7 @@ func Join[C any, F ~func(C, []byte) ([]byte, bool)](funcs []F) Func[C] {
 
 func checked[F any](name string, funcs []F) []F {
 	if len(funcs) == 0 || slices.ContainsFunc(funcs, func(f F) bool { return reflect.ValueOf(f).IsNil() }) {
-		misuse("%s was given no key function, or a nil one: give one or more, such as ByIP()", name)
+		keys.Misuse("%s was given no key function, or a nil one: give one or more, such as ByIP()", name)
 	}
 	return slices.Clone(funcs)
 }

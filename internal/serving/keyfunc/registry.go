@@ -1,10 +1,12 @@
-package keys
+package keyfunc
 
 import (
 	"runtime"
 	"sync"
 	"unsafe"
 	"weak"
+
+	"github.com/limiter/limiter/internal/keys"
 )
 
 // kinds holds the Kind of each key function that this package has made. A key
@@ -14,7 +16,7 @@ var kinds sync.Map // *noted by address
 
 type noted struct {
 	closure weak.Pointer[byte] // tells it from a later closure at the same address
-	kind    Kind
+	kind    keys.Kind
 }
 
 // closureOf returns what a func value points to.
@@ -23,7 +25,7 @@ func closureOf[C any](f Func[C]) *byte { return *(**byte)(unsafe.Pointer(&f)) }
 func addressOf(closure *byte) uintptr { return uintptr(unsafe.Pointer(closure)) }
 
 // described notes the Kind of f, for as long as f lives, and returns f.
-func described[C any](kind Kind, f Func[C]) Func[C] {
+func described[C any](kind keys.Kind, f Func[C]) Func[C] {
 	closure := closureOf(f)
 	address, note := addressOf(closure), &noted{weak.Make(closure), kind}
 	kinds.Store(address, note)
@@ -32,22 +34,22 @@ func described[C any](kind Kind, f Func[C]) Func[C] {
 }
 
 // AsCustom notes that f makes keys with [StartCustom], and returns f.
-func AsCustom[C any](f Func[C]) Func[C] { return described(customKind, f) }
+func AsCustom[C any](f Func[C]) Func[C] { return described(keys.CustomKind, f) }
 
 // KindOf returns the Kind of a key function. nil is the default key.
-func KindOf[C any](f Func[C]) Kind {
+func KindOf[C any](f Func[C]) keys.Kind {
 	if f == nil {
-		return addressKind(defaultV6Bits)
+		return keys.AddressKind(keys.DefaultV6Bits)
 	}
 	// A user's plain function is in read-only memory, where weak.Make would end the process.
 	closure := closureOf(f)
 	if note, ok := kinds.Load(addressOf(closure)); ok && note.(*noted).closure.Value() == closure {
 		return note.(*noted).kind
 	}
-	return unknownKind
+	return keys.UnknownKind
 }
 
-func kindsOf[C any, F ~func(C, []byte) ([]byte, bool)](funcs []F) (all []Kind) {
+func kindsOf[C any, F ~func(C, []byte) ([]byte, bool)](funcs []F) (all []keys.Kind) {
 	for _, f := range funcs {
 		all = append(all, KindOf[C](f))
 	}
