@@ -5,6 +5,7 @@ import (
 
 	"github.com/gofiber/fiber/v2"
 
+	"github.com/limiter/limiter/internal/counting"
 	"github.com/limiter/limiter/internal/serving/engine"
 	"github.com/limiter/limiter/storage"
 )
@@ -32,9 +33,9 @@ type Config struct {
 	// LimitsFunc is LimitFunc for several limits. An empty list means the Config's
 	// Limits or Max, and no limit if it has neither.
 	LimitsFunc func(*fiber.Ctx) []Limit
-	// Lockout makes a refusal lock the key out for the next of these steps, or for
-	// the true wait if that is longer. The last step repeats. The steps are
-	// forgotten a day after the last lockout ends.
+	// Lockout makes a refusal lock the key out for the next of these steps. The last
+	// step repeats. A key takes the next step only after it has been admitted again,
+	// and the steps are forgotten a day after the last lockout ends.
 	Lockout []time.Duration
 	// Cost is what a request uses up. A cost of 0 is free. A negative cost is
 	// treated as 1. Default: 1.
@@ -42,7 +43,7 @@ type Config struct {
 	// LimiterMiddleware is FixedWindow{}, the default, or SlidingWindow{}.
 	LimiterMiddleware LimiterHandler
 	// Name identifies the counters and labels events. Limiters with the same
-	// Name, algorithm and window share their counters in a store. Default:
+	// Name share their counts and blocks in a store. Default:
 	// LimitEnv, else where the limiter is mounted.
 	Name string
 
@@ -110,14 +111,16 @@ type Config struct {
 
 func (c *Config) options() *engine.Options {
 	return &engine.Options{
-		Max: c.Max, Expiration: c.Expiration, Window: c.Window, LimitEnv: c.LimitEnv, Name: c.Name,
-		Sliding: c.LimiterMiddleware != nil && c.LimiterMiddleware.slides(),
-		Limits:  c.Limits, Lockout: c.Lockout,
+		Options: counting.Options{
+			Max: c.Max, Expiration: c.Expiration, Window: c.Window, Limits: c.Limits, LimitEnv: c.LimitEnv, Lockout: c.Lockout, Name: c.Name,
+			Sliding:    c.LimiterMiddleware != nil && c.LimiterMiddleware.slides(),
+			RetryAfter: c.RetryAfter, DryRun: c.DryRun, Observer: c.Observer,
+			Storage: c.Storage, Counter: c.Counter, Secret: c.Secret, KeyPrefix: c.KeyPrefix, MaxKeys: c.MaxKeys,
+			OnStorageError: c.OnStorageError, StorageTimeout: c.StorageTimeout,
+		},
 		Include: c.Include, Exclude: c.Exclude, Methods: c.Methods, Exempt: c.Exempt,
 		SkipFailedRequests: c.SkipFailedRequests, SkipSuccessfulRequests: c.SkipSuccessfulRequests,
-		Message: c.Message, RetryAfter: c.RetryAfter, ReturnError: c.ReturnError, Headers: c.Headers, DryRun: c.DryRun, Observer: c.Observer,
-		Storage: c.Storage, Counter: c.Counter, Secret: c.Secret, KeyPrefix: c.KeyPrefix, MaxKeys: c.MaxKeys,
-		OnStorageError: c.OnStorageError, StorageTimeout: c.StorageTimeout,
+		Message: c.Message, ReturnError: c.ReturnError, Headers: c.Headers,
 	}
 }
 

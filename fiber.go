@@ -33,6 +33,11 @@ var framework = &web.Fiber[*fiber.Ctx]{
 
 	Endpoint: endpointOf,
 
+	OnShutdown: func(c *fiber.Ctx, f func()) {
+		// To add a hook waits for a shutdown that has begun, and that waits for this request.
+		go c.App().Hooks().OnShutdown(func() error { f(); return nil })
+	},
+
 	NewError: func(status int, message string) error { return fiber.NewError(status, message) },
 	StatusOf: web.StatusOf(func(e *fiber.Error) int { return e.Code }),
 }

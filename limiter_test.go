@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/http/httptest"
 	"strings"
+	"sync"
 	"testing"
 	"testing/synctest"
 
@@ -19,11 +20,11 @@ import (
 
 // Most tests are in internal/behaviour, and run on both Fibers. These are for v2 alone.
 
-// lastKey is a Counter that notes the stored key.
-type lastKey struct{ key string }
+// askedKeys is a Counter that notes the stored keys.
+type askedKeys struct{ sync.Map }
 
-func (l *lastKey) Apply(_ context.Context, key string, op storage.Op) (storage.Result, error) {
-	l.key = key
+func (a *askedKeys) Apply(_ context.Context, key string, op storage.Op) (storage.Result, error) {
+	a.Store(key, true)
 	_, res := storage.Apply(storage.State{}, op)
 	return res, nil
 }
@@ -42,28 +43,30 @@ func sendFrom(app *fiber.App, peer net.Addr, method string) *fasthttp.Response {
 // here, where the release made them. These values never change.
 func TestStoredKeysOfUnnamedLimiters(t *testing.T) {
 	client := &net.TCPAddr{IP: net.IPv4(192, 0, 2, 1)}
-	store := new(lastKey)
-	check := func(app *fiber.App, peer net.Addr, method, want string) {
+	store := new(askedKeys)
+	check := func(app *fiber.App, peer net.Addr, method string, want ...string) {
 		t.Helper()
 		sendFrom(app, peer, method)
-		if store.key != want {
-			t.Errorf("got %s, want %s", store.key, want)
+		for _, key := range want { // in each format
+			if _, asked := store.Load(key); !asked {
+				t.Errorf("the limiter did not ask for %s", key)
+			}
 		}
 	}
 
 	app := fiber.New(fiber.Config{AppName: "crm"})
 	app.Get("/:p?", limiter.New(limiter.Config{Counter: store}), ok)
-	check(app, &net.UnixAddr{}, "GET", "rl1_e18f4bd4d8d70ed45a27dcee512a1158")
+	check(app, &net.UnixAddr{}, "GET", "rl1_e18f4bd4d8d70ed45a27dcee512a1158", "rl1_rec_6c6204eb735c5dccf5b51d8f9be8")
 
 	app = fiber.New()
 	wrapped := madeAtLineOne(limiter.Config{Methods: []string{"GET"}, Include: []string{"/*"}, Counter: store})
 	app.Use(func(c *fiber.Ctx) error { return wrapped(c) }, ok)
-	check(app, client, "GET", "rl1_07f29590fcd85e0f5dfbb9c395175b94")
+	check(app, client, "GET", "rl1_07f29590fcd85e0f5dfbb9c395175b94", "rl1_rec_f803d4fbde6d914ca6ff45ca023e")
 
 	app = fiber.New()
 	writes := limiter.New(limiter.Config{Counter: store})
 	app.Put("/", writes, ok).Patch("/", writes, ok)
-	check(app, client, "PUT", "rl1_e278074023ed7430c240bf7479c0b330")
+	check(app, client, "PUT", "rl1_e278074023ed7430c240bf7479c0b330", "rl1_rec_924046ecadaba853ec90dad9d687")
 }
 
 func TestProxyHeaderWithTheCheckOff(t *testing.T) {

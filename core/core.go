@@ -60,7 +60,9 @@ type Result struct {
 	// Name is the Limit's Name, else the limiter's.
 	Name string
 	// Limit is Max, or a bucket's Burst.
-	Limit     int
+	Limit int
+	// Used is what the key has used, whether or not it is blocked. It can be above Limit.
+	Used      int
 	Remaining int
 	// Window is the window's or the period's length. For a bucket it is the time to
 	// fill from empty, and for requests in flight it is 0.

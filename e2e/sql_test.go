@@ -74,10 +74,14 @@ func number(t *testing.T, db *sql.DB, query string) (n int) {
 	return n
 }
 
+func takeOne() storage.Op {
+	return storage.Op{Cost: 1, Limits: []storage.Limit{{Max: 5, Window: time.Minute.Microseconds()}}, At: time.Now().UnixMicro()}
+}
+
 func take(t *testing.T, counter storage.Counter, key string, wantRemaining int64) {
 	t.Helper()
-	res, err := counter.Apply(t.Context(), key, storage.Op{Max: 5, Cost: 1, Window: 60_000, Now: time.Now().UnixMilli()})
-	if err != nil || res.Remaining != wantRemaining {
+	res, err := counter.Apply(t.Context(), key, takeOne())
+	if err != nil || res.Usages[0].Remaining != wantRemaining {
 		t.Fatalf("%s: got %+v, %v; want %d remaining", key, res, err, wantRemaining)
 	}
 }
@@ -165,7 +169,7 @@ func (d database) foreignRow(t *testing.T) {
 	db := d.connect(t)
 	counter := d.counter(t, db, "mixed")
 	execute(t, db, "INSERT INTO mixed (k, v, e) VALUES ('theirs', 'a session', 0)")
-	op := storage.Op{Max: 5, Cost: 1, Window: 60_000, Now: time.Now().UnixMilli()}
+	op := takeOne()
 	if _, err := counter.Apply(t.Context(), "theirs", op); !errors.Is(err, storage.ErrForeignValue) {
 		t.Errorf("got %v", err)
 	}
@@ -204,13 +208,13 @@ func (c rowCounter) Apply(ctx context.Context, key string, op storage.Op) (res s
 		return res, err
 	}
 	defer func() { _ = tx.Rollback() }()
-	var s storage.State
-	err = tx.QueryRowContext(ctx, "INSERT INTO own VALUES ($1, 0, 0, 0) ON CONFLICT (k) DO UPDATE SET k = $1 RETURNING ends, count, previous", key).Scan(&s.End, &s.Count, &s.Previous)
+	var stored []byte
+	err = tx.QueryRowContext(ctx, "INSERT INTO own VALUES ($1, '') ON CONFLICT (k) DO UPDATE SET k = $1 RETURNING state", key).Scan(&stored)
 	if err != nil {
 		return res, err
 	}
-	s, res = storage.Apply(s, op)
-	_, err = tx.ExecContext(ctx, "UPDATE own SET ends = $2, count = $3, previous = $4 WHERE k = $1", key, s.End, s.Count, s.Previous)
+	state, res := storage.Apply(storage.StateOf(stored), op)
+	_, err = tx.ExecContext(ctx, "UPDATE own SET state = $2 WHERE k = $1", key, state.Bytes())
 	if err != nil {
 		return res, err
 	}
@@ -219,7 +223,7 @@ func (c rowCounter) Apply(ctx context.Context, key string, op storage.Op) (res s
 
 func ownCounterOnPostgres(t *testing.T, url string) {
 	db := postgresAt(url).connect(t)
-	execute(t, db, "CREATE TABLE own (k TEXT PRIMARY KEY, ends BIGINT, count BIGINT, previous BIGINT)")
+	execute(t, db, "CREATE TABLE own (k TEXT PRIMARY KEY, state BYTEA)")
 	wantExact(t, 600, 500, always(newLimiter(t, limiter.Config{Name: "own", Max: 500, Counter: rowCounter{db}}), "k"))
 }
 

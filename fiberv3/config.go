@@ -6,6 +6,7 @@ import (
 
 	"github.com/gofiber/fiber/v3"
 
+	"github.com/limiter/limiter/internal/counting"
 	"github.com/limiter/limiter/internal/counting/limits"
 	"github.com/limiter/limiter/internal/serving/engine"
 	"github.com/limiter/limiter/storage"
@@ -34,9 +35,9 @@ type Config struct {
 	// LimitsFunc is LimitFunc for several limits. An empty list means the Config's
 	// Limits or Max, and no limit if it has neither.
 	LimitsFunc func(fiber.Ctx) []Limit
-	// Lockout makes a refusal lock the key out for the next of these steps, or for
-	// the true wait if that is longer. The last step repeats. The steps are
-	// forgotten a day after the last lockout ends.
+	// Lockout makes a refusal lock the key out for the next of these steps. The last
+	// step repeats. A key takes the next step only after it has been admitted again,
+	// and the steps are forgotten a day after the last lockout ends.
 	Lockout []time.Duration
 	// Cost is what a request uses up. A cost of 0 is free. A negative cost is
 	// treated as 1. Default: 1.
@@ -44,7 +45,7 @@ type Config struct {
 	// LimiterMiddleware is FixedWindow{}, the default, or SlidingWindow{}.
 	LimiterMiddleware Handler
 	// Name identifies the counters and labels events. Limiters with the same
-	// Name, algorithm and window share their counters in a store. Default:
+	// Name share their counts and blocks in a store. Default:
 	// LimitEnv, else where the limiter is mounted.
 	Name string
 
@@ -125,15 +126,17 @@ type Config struct {
 
 func (c *Config) options() *engine.Options {
 	return &engine.Options{
-		Max: c.Max, Expiration: c.Expiration, Window: c.Window, LimitEnv: c.LimitEnv, Name: c.Name,
-		Sliding: c.LimiterMiddleware != nil && c.LimiterMiddleware.slides(),
-		Limits:  c.Limits, Lockout: c.Lockout,
+		Options: counting.Options{
+			Max: c.Max, Expiration: c.Expiration, Window: c.Window, Limits: c.Limits, LimitEnv: c.LimitEnv, Lockout: c.Lockout, Name: c.Name,
+			Sliding:    c.LimiterMiddleware != nil && c.LimiterMiddleware.slides(),
+			RetryAfter: c.RetryAfter, DryRun: c.DryRun, Observer: c.Observer, OneCounter: c.ExpirationFunc != nil,
+			Storage: c.Storage, Counter: c.Counter, Secret: c.Secret, KeyPrefix: c.KeyPrefix, MaxKeys: c.MaxKeys,
+			OnStorageError: c.OnStorageError, StorageTimeout: c.StorageTimeout,
+		},
 		Include: c.Include, Exclude: c.Exclude, Methods: c.Methods, Exempt: c.Exempt,
 		SkipFailedRequests: c.SkipFailedRequests, SkipSuccessfulRequests: c.SkipSuccessfulRequests,
-		Message: c.Message, RetryAfter: c.RetryAfter, ReturnError: c.ReturnError, Headers: c.Headers, DryRun: c.DryRun, Observer: c.Observer,
-		Storage: c.Storage, Counter: c.Counter, Secret: c.Secret, KeyPrefix: c.KeyPrefix, MaxKeys: c.MaxKeys,
-		OnStorageError: c.OnStorageError, StorageTimeout: c.StorageTimeout,
-		LimitBeforeKey: c.MaxFunc != nil, OneCounter: c.ExpirationFunc != nil, DisableHeaders: c.DisableHeaders,
+		Message: c.Message, ReturnError: c.ReturnError, Headers: c.Headers,
+		LimitBeforeKey: c.MaxFunc != nil, DisableHeaders: c.DisableHeaders,
 	}
 }
 
@@ -146,7 +149,7 @@ func (c *Config) callbacks() engine.Callbacks[fiber.Ctx] {
 
 func (c *Config) check() error {
 	if (c.LimitFunc != nil || c.LimitsFunc != nil || len(c.Limits) > 0) && (c.MaxFunc != nil || c.ExpirationFunc != nil) {
-		return engine.Invalid("MaxFunc or ExpirationFunc", "set together with LimitFunc, LimitsFunc or Limits", "choose the whole Limit in one place")
+		return counting.Invalid("MaxFunc or ExpirationFunc", "set together with LimitFunc, LimitsFunc or Limits", "choose the whole Limit in one place")
 	}
 	return nil
 }

@@ -33,6 +33,10 @@ var framework = &web.Fiber[fiber.Ctx]{
 
 	Endpoint: endpointOf,
 
+	OnShutdown: func(c fiber.Ctx, f func()) {
+		c.App().Hooks().OnPostShutdown(func(error) error { f(); return nil })
+	},
+
 	NewError:  func(status int, message string) error { return fiber.NewError(status, message) },
 	StatusOf:  web.StatusOf(func(e *fiber.Error) int { return e.Code }),
 	Abandoned: fiber.Ctx.IsAbandoned,

@@ -6,8 +6,8 @@ import (
 
 	"github.com/gofiber/fiber/v3"
 
+	"github.com/limiter/limiter/internal/counting"
 	"github.com/limiter/limiter/internal/counting/limits"
-	"github.com/limiter/limiter/internal/serving/engine"
 )
 
 // Unlimited is the Limit of a request that is not counted.
@@ -50,4 +50,4 @@ func (SlidingWindow) slides() bool { return true }
 // "10 seconds". A bare number is milliseconds. Case and spaces are ignored, except
 // that "1M" to "12M" are errors, because they could mean months. A window is at
 // least a millisecond and at most 100 years.
-func ParseWindow(text string) (time.Duration, error) { return engine.ParseWindow(text) }
+func ParseWindow(text string) (time.Duration, error) { return counting.ParseWindow(text) }

@@ -1,40 +1,128 @@
 package storage
 
-// maxLag is how far a caller's clock may trail the one that last wrote the State.
-// Requests that overtake each other trail a little. More than this is a clock
-// that stepped back.
-const maxLag = 10_000
+import "slices"
 
-// Apply is the arithmetic of every kind of limit. It returns the State to keep
-// after op, and op's Result. A State that comes back unchanged need not be stored.
-//
-// The Redis script makes the same change of State, and storagetest holds the two together.
-func Apply(s State, op Op) (next State, res Result) {
-	next = s.Next(&op, &res)
-	return next, res
+// Apply is the one step: it makes op's change, writes the answer to res, and reports
+// whether r has to be stored. The Redis script makes the same change.
+func (r *Record) Apply(op *Op, res *Result) (changed bool) {
+	if op.Kind > Peek {
+		changed = r.amend(op)
+	}
+	if len(res.Usages) != len(op.Limits) {
+		res.Usages = slices.Grow(res.Usages[:0], len(op.Limits))[:len(op.Limits)]
+	}
+
+	// Of the requests that op stands for, room is how many fit. To find no slot is no offence.
+	requests := int64(1)
+	if op.Kind == Take {
+		requests += op.Repeats
+	}
+	room, roomButForSlots := requests, requests
+	for i := range op.Limits {
+		l, u := &op.Limits[i], &res.Usages[i]
+		r.read(l, op.At, u)
+		u.measure(op.At)
+		fit := u.room(l.CostOf(op.Cost), requests)
+		room = min(room, fit)
+		if l.Algorithm != InFlight {
+			roomButForSlots = min(roomButForSlots, fit)
+		}
+	}
+	blocked := r.wait(op.At) > 0
+	res.Allowed = room == requests && !blocked
+
+	if op.Kind == Take && !blocked {
+		changed = r.take(op, res.Usages, room)
+		if !res.Allowed && room == roomButForSlots && r.lockOut(op) {
+			changed = true
+		}
+	}
+	res.Dropped = changed && r.tidy(op)
+	r.report(op, res)
+	return changed
 }
 
-// Next is [Apply] without the copying of Op and Result, for the fastest backends.
-func (s State) Next(op *Op, res *Result) State {
-	if op.Kind == Reset {
-		s = State{}
+// wait is the time until the key is neither blocked nor locked out.
+func (p *Penalty) wait(now int64) int64 { return max(p.BlockedUntil, p.LockedUntil, now) - now }
+
+// measure works out what is used and what is left.
+func (u *Usage) measure(now int64) {
+	if u.Limit.Algorithm == Bucket {
+		u.Used = u.count.missing(u.Limit)
+	} else {
+		u.Used = u.count.inView(u.Limit, now)
 	}
+	u.Remaining = max(u.Limit.Size()-u.Used, 0)
+}
+
+// room returns how many requests of a cost fit, up to most.
+func (u *Usage) room(cost, most int64) int64 {
+	left := min(u.Remaining, max(MaxCount-u.Used, 0))
 	switch {
-	case s.Previous >= blockMark || op.Kind == Block:
-		return s.nextBlocked(op, res)
-	case op.Burst > 0 && op.Max > 0:
-		return s.nextBucket(op, res)
+	case cost > left || u.Limit.Max <= 0:
+		return 0
+	case most == 1 || cost == 0:
+		return most
 	}
-	return s.nextWindow(op, res)
+	return min(left/cost, most)
 }
 
-// Expires returns the time from which s no longer matters and may be deleted.
-func (s State) Expires(op Op) int64 { return s.End + op.Retention() }
-
-// Retention is how long a count still matters after its window has ended.
-func (op *Op) Retention() int64 {
-	if op.Sliding || op.InFlight {
-		return op.Window
+// take uses up the cost of some requests, which may be none.
+func (r *Record) take(op *Op, usages []Usage, requests int64) (changed bool) {
+	for i := range usages {
+		u := &usages[i]
+		amount := requests * u.Limit.CostOf(op.Cost)
+		u.count.Used += float64(amount)
+		u.Used += amount
+		u.Remaining -= amount
+		slowed := u.Limit.Algorithm == Bucket && u.count.keepUntilFull(u.Limit)
+		if amount > 0 || slowed {
+			r.write(u)
+			changed = true
+		}
 	}
-	return 0
+	if requests > 0 && r.Offending {
+		r.Offending, changed = false, true
+	}
+	return changed
+}
+
+// lockOut follows a refusal. A client that only comes back too early is not locked out again.
+func (r *Record) lockOut(op *Op) bool {
+	if len(op.Lockout) == 0 {
+		return false
+	}
+	r.tidyHead(op.At)
+	if r.Offending {
+		return false
+	}
+	r.LockedUntil = op.At + op.Lockout[min(r.Lockouts, int64(len(op.Lockout)-1))]
+	r.Lockouts, r.Offending = min(r.Lockouts+1, MaxCount), true
+	return true
+}
+
+func (r *Record) report(op *Op, res *Result) {
+	blockedFor := r.wait(op.At)
+	res.Blocked = blockedFor > 0
+	for i := range res.Usages {
+		u := &res.Usages[i]
+		l, c := u.Limit, &u.count
+		cost := l.CostOf(op.Cost)
+		u.Fits = res.Allowed || u.room(cost, 1) == 1
+		if l.Algorithm == Bucket {
+			u.Mark, u.Wait = Mark{c.Time, c.Used, c.Returned}, c.bucketWait(l, cost, u.Fits)
+		} else {
+			u.Mark, u.Wait = Mark{Time: c.Time}, c.windowWait(l, op.At, cost, u.Fits)
+		}
+		if res.Blocked {
+			u.block(blockedFor)
+		}
+	}
+}
+
+func (u *Usage) block(wait int64) {
+	if u.Fits || wait > u.Wait {
+		u.Wait = wait
+	}
+	u.Fits, u.Remaining = false, 0
 }

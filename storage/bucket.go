@@ -2,71 +2,73 @@ package storage
 
 import "math"
 
-const (
-	// MaxBucket bounds a bucket's Max, and its Burst times its Window.
-	MaxBucket = 1 << 51
-	// longestDebt is 100 years.
-	longestDebt = 36525 * 24 * 60 * 60 * 1000
-)
+// The arithmetic of token buckets. It is in floats, which are what Lua has.
 
-// nextBucket counts in parts: a token is Window of them, and Max come back each
-// millisecond. So nothing is rounded away, however fast or slow the rate.
-//
-// End is the millisecond by which the bucket is full, and Previous the parts that
-// it will have to spare then. Count is the tokens that were missing at the last
-// change. It bounds what a caller with a lagging clock, or a faster rate, sees.
-//
-// The floats hold whole numbers. They are what Lua has, and they cannot overflow.
-func (s State) nextBucket(op *Op, res *Result) State {
-	rate, token, cost := float64(op.Max), float64(op.Window), float64(op.Cost)
-	burst, used := float64(op.Burst), float64(s.Count)
-	owed := greater(float64(float64(s.End-op.Now)*rate)-float64(s.Previous), 0)
-	changed := owed > float64(used*token)+float64(maxLag*rate)
-	if changed {
-		owed = used * token
-	}
-	owed = lesser(owed, 2*MaxBucket) // whatever was stored, the sums below stay exact
-	// What the bucket has refilled since a take is not given back or charged again.
-	fresh := lesser(cost*token, float64(max(op.Charged-op.Now, 0))*rate)
-	switch {
-	case op.Kind == Refund && fresh > 0 && owed > 0:
-		owed, changed = max(owed-fresh, 0), true
-	case op.Kind == Charge && fresh > 0:
-		owed, changed = min(owed+fresh, 2*MaxBucket, longestDebt*rate), true
-		used += cost
-	}
-	used = lesser(used, math.Ceil(owed/token))
+// slack, in microseconds of refill, keeps a rounding error from making a token late.
+const slack = 1.0 / 1024
 
-	res.Allowed, res.RetryIn = cost <= greater(burst-used, 0), 0
-	switch {
-	case cost > burst: // it never fits, and is told the time to fill the bucket
-		res.RetryIn = int64(math.Ceil(burst * token / rate))
-	case !res.Allowed:
-		res.RetryIn = int64(math.Ceil((owed - float64((burst-cost)*token)) / rate))
-	case op.Kind == Take && cost > 0:
-		owed, changed = owed+float64(cost*token), true
-		used += cost
-	}
-	wait := math.Ceil(owed / rate)
-	res.Remaining, res.ResetIn = int64(greater(burst-used, 0)), int64(wait)
-	res.State = State{End: op.Now + int64(wait), Count: int64(used), Previous: int64(float64(wait*rate) - owed)}
-	if changed {
-		return res.State
-	}
-	return s
+func (l *Limit) refilledIn(elapsed float64) float64 {
+	return elapsed * float64(l.Max) / float64(l.Window)
 }
 
-// lesser and greater are quicker than min and max, which look out for NaN.
-func lesser(a, b float64) float64 {
-	if b < a {
-		return b
-	}
-	return a
+func (l *Limit) timeToRefill(tokens float64) int64 {
+	return int64(math.Ceil(min(tokens*float64(l.Window)/float64(l.Max)-slack/2, longest)))
 }
 
-func greater(a, b float64) float64 {
-	if b > a {
-		return b
+// refill brings a bucket up to now, at the rate of l.
+func (c *Count) refill(l *Limit, now int64) {
+	if elapsed := now - c.Time; elapsed > 0 {
+		c.Used = max(c.Used-l.refilledIn(float64(elapsed)), 0)
+		c.Time, c.Span = now, max(c.Span-elapsed, 0)
 	}
-	return a
+}
+
+// missing returns the whole tokens that are not in the bucket.
+func (c *Count) missing(l *Limit) int64 {
+	return int64(math.Ceil(c.Used - min(l.refilledIn(slack), slack)))
+}
+
+// keepUntilFull reports whether the count must now be kept for longer. After a
+// refusal that means that l is slower than the limit that emptied the bucket.
+func (c *Count) keepUntilFull(l *Limit) (longer bool) {
+	needed := l.timeToRefill(c.Used)
+	longer = needed > c.Span+1
+	c.Span = max(c.Span, needed)
+	return longer
+}
+
+// changeBucket gives back or charges only tokens that cannot have been refilled since
+// their take. So the bucket is left as if the take had been of another size.
+func (c *Count) changeBucket(l *Limit, amount float64, mark Mark) bool {
+	size := math.Abs(amount)
+	if mark.Time != 0 {
+		// While other takes kept the bucket from filling, it was their tokens that came back.
+		deepest := max(size, mark.Missing-max(c.Returned-mark.Returned, 0))
+		size = min(size, deepest-l.refilledIn(float64(max(c.Time-mark.Time, 0))))
+	}
+	if amount < 0 {
+		size = min(size, c.Used)
+	}
+	switch {
+	case size <= 0:
+		return false
+	case amount < 0:
+		c.Used, c.Returned = c.Used-size, min(c.Returned+size, MaxCount)
+	default:
+		c.Used = min(c.Used+size, MaxCount, l.refilledIn(longest))
+	}
+	c.keepUntilFull(l)
+	return true
+}
+
+// bucketWait returns the time until a refused cost fits, and for one that fits the time
+// until the bucket is full. One that never will is told the time to fill it from empty.
+func (c *Count) bucketWait(l *Limit, cost int64, fits bool) int64 {
+	switch {
+	case fits:
+		return l.timeToRefill(c.Used)
+	case cost > l.Burst:
+		return max(l.Length(0), 1)
+	}
+	return max(l.timeToRefill(c.Used-float64(l.Burst-cost)), 1)
 }

@@ -28,9 +28,10 @@ func (m *mapCounter) Apply(_ context.Context, key string, op storage.Op) (storag
 
 func takeThree(counter storage.Counter) {
 	for range 3 {
-		op := storage.Op{Kind: storage.Take, Max: 2, Cost: 1, Window: 60_000, Now: time.Now().UnixMilli()}
+		limits := []storage.Limit{{Max: 2, Window: time.Minute.Microseconds()}}
+		op := storage.Op{Kind: storage.Take, Cost: 1, Limits: limits, At: time.Now().UnixMicro()}
 		result, err := counter.Apply(context.Background(), "key", op)
-		fmt.Println(result.Allowed, result.Remaining, err)
+		fmt.Println(result.Allowed, result.Usages[0].Remaining, err)
 	}
 }
 

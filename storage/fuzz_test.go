@@ -1,38 +1,49 @@
 package storage
 
 import (
+	"encoding/json"
 	"testing"
 
-	"github.com/limiter/limiter/internal/format"
+	"github.com/limiter/limiter/core"
 )
 
-const t0 = 1_800_000_000_000
+const t0 = 1_800_000_000 * second
 
 func FuzzStoredValue(f *testing.F) {
-	const most = format.MaxCount
-	f.Add(format.Encode(format.State{End: t0 + 500, Count: 2, Previous: 7}), uint8(1), int64(5), int64(1))
-	f.Add(format.Encode(format.State{End: most, Count: most, Previous: blockMark - 1}), uint8(1), int64(most), int64(3))
-	f.Add(format.Encode(format.State{End: t0 + 9, Count: 2, Previous: blockMark + t0 + 5}), uint8(2), int64(5), int64(1))
-	f.Add(format.Encode(format.State{End: -1, Count: -1}), uint8(0), int64(1), int64(1))
-	f.Add(format.Encode(format.State{End: most, Count: most}), uint8(4*Block), int64(most), int64(1))
-	f.Add(format.Encode(format.State{End: t0 + 9, Count: 2, Previous: blockMark}), uint8(0), int64(5), int64(1))
-	f.Add(format.Encode(format.State{End: 4556583152398384, Count: 52983525027888, Previous: 1 << 45}), uint8(6), int64(5), int64(8))
+	for algorithm := range uint8(Unlimited) {
+		for _, c := range []Count{{Time: t0 + 500, Span: 60 * second, Used: 2, Previous: 7}, {Time: MaxCount, Span: MaxCount, Used: MaxCount, Previous: MaxCount}} {
+			c.Algorithm = Algorithm(algorithm)
+			record := Record{Counts: []Count{c}, Penalty: Penalty{LockedUntil: t0 - 5, Lockouts: MaxCount}}
+			f.Add(record.Bytes(), algorithm, int64(5), int64(1))
+			f.Add(record.Bytes(), algorithm+5*uint8(Adjust), int64(MaxCount), int64(3))
+		}
+	}
 	f.Add([]byte("\x83\xa8currHits\x01"), uint8(3), int64(1), int64(1))
-	f.Fuzz(func(t *testing.T, stored []byte, shape uint8, limit, cost int64) {
-		state, ours := format.Decode(stored)
-		if !ours || len(stored) == 0 || limit < 0 || cost < 0 {
+	f.Fuzz(func(t *testing.T, stored []byte, shape uint8, most, cost int64) {
+		var record Record
+		if record.Decode(StateOf(stored)) != nil || most < 1 || cost < 0 {
 			return
 		}
-		if string(format.Encode(state)) != string(stored) {
-			t.Fatalf("%x came back as %x", stored, format.Encode(state))
-		}
-		op := Op{Kind: Kind(shape / 4 % 7), Sliding: shape%4 == 1, InFlight: shape%4 == 3, Max: limit, Cost: cost, Window: 60_000, Now: t0, Charged: t0 + 500}
-		if shape%4 == 2 {
-			op.Max, op.Burst = min(limit, MaxBucket), min(limit, MaxBucket/op.Window)
-		}
-		next, res := Apply(State(state), op)
-		if _, ours := format.Decode(format.Encode(format.State(next))); !ours || res.Remaining < 0 || res.Remaining > limit || !res.Allowed && res.RetryIn < 1 {
-			t.Fatalf("%+v and %+v gave %+v and %+v", state, op, next, res)
+		limit := Limit{Algorithm: Algorithm(shape % 5), Max: most, Burst: most, Window: 60 * second, Period: core.Day}
+		op := Op{Kind: Kind(shape / 5 % 7), At: t0, Cost: cost, Limits: []Limit{limit}, Lockout: []int64{second}}
+		op.Changes = []Change{{Limit: &limit, Amount: cost - 2, Mark: Mark{Time: t0 + 500}}}
+		next, res := Apply(StateOf(stored), op)
+		if u := res.Usages[0]; record.Decode(next) != nil || u.Remaining < 0 || u.Remaining > most || !u.Fits && u.Wait < 1 {
+			t.Fatalf("%x and %+v gave %x and %+v", stored, op, next.Bytes(), res)
 		}
 	})
+}
+
+func TestAStateAsJSON(t *testing.T) {
+	state, _ := Apply(State{}, Op{At: t0, Cost: 1, Limits: []Limit{{Max: 5, Window: second}}})
+	text, err := json.Marshal(state)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for text, want := range map[string]State{string(text): state, `{"End":9,"Count":2,"Previous":1}`: FormatOne(9, 2, 1)} {
+		var got State
+		if err := json.Unmarshal([]byte(text), &got); err != nil || got != want {
+			t.Errorf("%s gave %x, %v; want %x", text, got.Bytes(), err, want.Bytes())
+		}
+	}
 }

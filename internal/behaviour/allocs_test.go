@@ -81,18 +81,26 @@ func TestNoAllocationsForAnyKind(t *testing.T) {
 	for name, cfg := range map[string]limiter.Config{"list": {Limits: plan}, "callback": {LimitsFunc: func(*fiber.Ctx) limits { return plan }}, "refused": {Limits: spent}} {
 		cfg.Name, cfg.Headers, cfg.Observer = name, limiter.IETFHeaders, discard{}
 		l := mustLimiter(t, cfg)
-		s := behind(l.Handler(), func(c *fiber.Ctx) error { return l.Hold(c).Settle(t.Context(), 2) })
+		s := behind(l.Handler(), ok)
 		ctx, _ := get().parse()
 		if allocs := testing.AllocsPerRun(300, func() {
 			ctx.Response.Reset()
 			ctx.ResetUserValues()
 			s.handler(ctx)
-			hold, _ := l.Reserve(t.Context(), clientKey, 5, plan...)
-			_ = hold.Settle(t.Context(), 1)
 			_ = l.Wait(t.Context(), clientKey, 1, plan[:3]...)
 			_, _ = l.TakeKey(t.Context(), clientKey, plan[0])
 		}); allocs != 0 {
 			t.Errorf("%s: %v allocations", name, allocs)
 		}
+	}
+}
+
+func TestAHoldAllocatesOnce(t *testing.T) {
+	l := mustLimiter(t, limiter.Config{Name: "tokens", Max: 1e9})
+	if allocs := testing.AllocsPerRun(300, func() {
+		hold, _ := l.Reserve(t.Context(), clientKey, 5)
+		_ = hold.Settle(t.Context(), 1)
+	}); allocs != 1 {
+		t.Errorf("%v allocations, want 1", allocs)
 	}
 }

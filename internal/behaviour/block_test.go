@@ -93,10 +93,13 @@ func TestAShortBlockLeavesTheWindowAsItWas(t *testing.T) {
 	})
 }
 
-func TestOneFixedLimitPaysNothingForBlocks(t *testing.T) {
+func TestARequestIsOneGetAndOneSet(t *testing.T) {
 	store := &faulty{}
-	limited(limiter.Config{Storage: store}).send(get())
-	equal(t, store.calls.Load(), 2) // one Get and one Set
+	s := limited(limiter.Config{Storage: store, Limits: limits{{Max: 9}, {Max: 9, Period: limiter.Month}}, Lockout: []time.Duration{time.Hour}})
+	s.send(get()) // which also looks for format 1
+	before := store.calls.Load()
+	s.send(get())
+	equal(t, store.calls.Load()-before, 2)
 }
 
 func TestBlocksAndLockoutsCrossAnOutage(t *testing.T) {
@@ -122,4 +125,34 @@ func TestALockedOutFloodSparesRedis(t *testing.T) {
 	if calls := redis.ScriptCalls() - before; calls > 0 && time.Since(start) < 500*time.Millisecond {
 		t.Errorf("%d calls", calls)
 	}
+}
+
+func TestUnblockKeepsTheCounts(t *testing.T) {
+	onEveryBackend(t, func(t *testing.T, store fiber.Storage) {
+		l := mustLimiter(t, limiter.Config{Name: "api", Max: 1_000_000, Storage: store, Lockout: []time.Duration{time.Hour}})
+		mustReserve(t, l, 7)
+		for name, penalize := range map[string]func(){
+			"a block":   func() { testserver.Must(t, l.Block(t.Context(), clientKey, time.Hour)) },
+			"a lockout": func() { mustReserve(t, l, 1_000_000) },
+		} {
+			penalize()
+			if res, _ := l.TakeKey(t.Context(), clientKey); !res.Blocked || res.Used != 7 || res.Remaining != 0 {
+				t.Errorf("during %s: got %+v, want it blocked with 7 used", name, res)
+			}
+			testserver.Must(t, l.Unblock(t.Context(), clientKey))
+			if res := mustReserve(t, l, 0); !res.Allowed || res.Used != 7 {
+				t.Errorf("after %s: got %+v, want it allowed with 7 used", name, res)
+			}
+		}
+	})
+}
+
+func TestAFullRecordIsLoggedOnce(t *testing.T) {
+	onEveryBackend(t, func(t *testing.T, store fiber.Storage) {
+		logs, l := captureLog(t), mustLimiter(t, limiter.Config{Name: "api", Storage: store})
+		for hours := range time.Duration(20) {
+			mustReserve(t, l, 1, limiter.Limit{Max: 5, Window: (1 + hours) * time.Hour})
+		}
+		equal(t, logs.count("more than 16 different limits"), 1)
+	})
 }

@@ -85,13 +85,13 @@ func TestDecisions(t *testing.T) {
 		equal(t, second.outcomes(), first.outcomes())
 		synctest.Wait()
 		equal(t, second.sortedStorageKinds(), "[0 1]")
-		refusal, wait := first.decisions[1], time.Minute-160*time.Millisecond
+		refusal, wait := first.decisions[1], time.Minute-240*time.Millisecond
 		equal(t, refusal, limiter.Decision{
-			Time: time.UnixMilli(946684800160), Limiter: "api", Backend: "storage", Outcome: limiter.Refused, Key: first.decisions[3].Key,
-			Result: limiter.Result{Name: "api", Limit: 1, Window: time.Minute, Reset: wait, RetryAfter: wait},
+			Time: time.UnixMilli(946684800240), Limiter: "api", Backend: "storage", Outcome: limiter.Refused, Key: first.decisions[3].Key,
+			Result: limiter.Result{Name: "api", Limit: 1, Used: 1, Window: time.Minute, Reset: wait, RetryAfter: wait},
 			Client: netip.MustParseAddr(client), Method: "POST", Path: "/b", Context: ctx, StorageTime: 80 * time.Millisecond,
 		})
-		equal(t, store.rows["rl1_"+refusal.Key.String()] != nil, true)
+		equal(t, store.rows["rl1_rec_"+refusal.Key.String()] != nil, true)
 		equal(t, first.decisions[2].Key.String(), "")
 		equal(t, strings.Contains(fmt.Sprintf("%+v", first.decisions), "hunter2"), false)
 	})

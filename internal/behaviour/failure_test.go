@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -157,7 +158,7 @@ func TestImpatientCallersStillNoticeAnOutage(t *testing.T) {
 			_, err := l.TakeKey(ctx, limiter.CustomKey("k"))
 			cancel()
 			errs = append(errs, err)
-			time.Sleep(210 * time.Millisecond)
+			time.Sleep(240 * time.Millisecond)
 		}
 		store.heal()
 		res, _ := l.PeekKey(t.Context(), limiter.CustomKey("k"))
@@ -315,5 +316,30 @@ func TestIncrementFunc(t *testing.T) {
 		mu.Lock()
 		defer mu.Unlock()
 		equal(t, counts[clients], 3) // the one admitted in the outage is paid back
+	})
+}
+
+func TestShutdownWritesBackOrSaysWhatWasLeft(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store := &faulty{}
+		cfg := limiter.Config{Name: "api", Storage: store, Limits: limits{{Max: 9}, {Max: 9, InFlight: true}}}
+		l := mustLimiter(t, cfg)
+		hold := mustReserve(t, l, 2)
+		store.set(refuses)
+		mustReserve(t, l, 3)
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		if err := l.Shutdown(ctx); !errors.Is(err, context.DeadlineExceeded) || !strings.Contains(err.Error(), "of 1 keys") {
+			t.Errorf("in the outage: got %v, want it to name one key", err)
+		}
+		time.AfterFunc(5*time.Second, func() { store.set(nil) })
+		testserver.Must(t, l.Shutdown(t.Context()))
+		equal(t, standing(t, mustLimiter(t, cfg), clientKey), "4 9")
+
+		other := mustReserve(t, mustLimiter(t, cfg), 0)
+		testserver.Must(t, hold.Settle(t.Context(), 2)) // its slot is not freed twice
+		equal(t, standing(t, l, clientKey), "4 8")
+		testserver.Must(t, other.Settle(t.Context(), 0))
+		store.heal()
 	})
 }

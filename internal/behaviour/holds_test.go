@@ -9,7 +9,6 @@ import (
 	"net"
 	"net/http"
 	"net/netip"
-	"runtime"
 	"strings"
 	"sync"
 	"testing"
@@ -115,7 +114,7 @@ func TestSlotsOfADeadInstanceLapse(t *testing.T) {
 		equal(t, strings.Contains(fmt.Sprint(err), "needs Reserve"), true)
 		_, _ = mustLimiter(t, cfg).Reserve(t.Context(), clientKey, 1)
 		synctest.Wait()
-		runtime.GC() // nothing of that instance is left
+		heapInUse() // nothing of that instance is left
 		s := limited(cfg)
 		s.expect(t, "429", get())
 		time.Sleep(2 * time.Minute)

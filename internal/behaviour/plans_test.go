@@ -53,7 +53,7 @@ func TestSeveralLimitsAreAllOrNothing(t *testing.T) {
 		equal(t, race(200, get(), s), 5)
 		equal(t, standing(t, l, clientKey), "0 5")
 		res, _ := l.TakeKey(t.Context(), clientKey)
-		equal(t, res, limiter.Result{Name: "hourly", Limit: 25, Window: time.Hour, Reset: 3598 * time.Second, RetryAfter: 3598 * time.Second})
+		equal(t, res, limiter.Result{Name: "hourly", Limit: 25, Used: 25, Window: time.Hour, Reset: 3598 * time.Second, RetryAfter: 3598 * time.Second})
 	})
 }
 
@@ -146,11 +146,8 @@ func TestRacingRequestsGetTheLastOfSeveralLimits(t *testing.T) {
 			if int(admitted.Load()) != most {
 				t.Fatalf("seed %d: %d admitted of %d", seed, admitted.Load(), most)
 			}
-			for _, state := range store.states {
-				if state != (storage.State{}) { // a guard has none
-					equal(t, int(state.Count), most)
-				}
-			}
+			results, _ := mustLimiter(t, limiter.Config{Name: "race", Limits: plan, Counter: &unevenClient{store}}).Inspect(t.Context(), clientKey)
+			equal(t, fmt.Sprint(results[0].Used, results[1].Used, results[2].Used), fmt.Sprint(most, most, most))
 		})
 	}
 }

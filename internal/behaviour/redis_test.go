@@ -26,8 +26,10 @@ func TestRefusedFloodSparesRedis(t *testing.T) {
 		cfg := limiter.Config{Name: "api", Max: 1, Key: limiter.ByHeader("K"), Storage: store}
 		l, other := mustLimiter(t, cfg), mustLimiter(t, cfg)
 		s, key := behind(l.Handler(), ok), limiter.HeaderKey("K", "k")
-		s.expect(t, "200 429 429 429 429", get("K: k"))
-		equal(t, redis.ScriptCalls(), 2)
+		s.expect(t, "200", get("K: k"))
+		before := redis.ScriptCalls()
+		s.expect(t, "429 429 429 429", get("K: k"))
+		equal(t, redis.ScriptCalls()-before, 1)
 
 		_, err := other.ResetKey(t.Context(), key)
 		testserver.Must(t, err)
@@ -39,7 +41,8 @@ func TestRefusedFloodSparesRedis(t *testing.T) {
 		s.expect(t, "200", get("K: k"))
 
 		cfg.SkipFailedRequests = true
-		before := redis.ScriptCalls()
+		synctest.Wait()
+		before = redis.ScriptCalls()
 		limited(cfg).expect(t, "429 429 429", get("K: k"))
 		equal(t, redis.ScriptCalls()-before, 3)
 	})

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -45,7 +46,10 @@ func TestWaitFailsAtOnce(t *testing.T) {
 		wait := func(ctx context.Context, i int) {
 			wg.Go(func() {
 				err := l.Wait(ctx, clientKey, 1)
-				results[i] = fmt.Sprint(time.Since(start), " ", errors.Is(err, context.DeadlineExceeded) || errors.Is(err, context.Canceled))
+				results[i] = fmt.Sprint(time.Since(start), " admitted")
+				if errors.Is(err, context.DeadlineExceeded) || errors.Is(err, context.Canceled) {
+					results[i] = fmt.Sprint(time.Since(start), " failed")
+				}
 			})
 			synctest.Wait()
 		}
@@ -59,10 +63,11 @@ func TestWaitFailsAtOnce(t *testing.T) {
 		}
 		leave()
 		synctest.Wait()
-		wait(soon, 6) // in the place of the one that left
+		wait(soon, 6) // it would be in time as the first in line
 		wait(t.Context(), 7)
 		wg.Wait()
-		equal(t, fmt.Sprint(results), "[0s false 0s false 0s true 1s false 0s true 0s true 1s false 2s false]")
+		want := []string{"0s admitted", "0s admitted", "0s failed", "1s admitted", "0s failed", "1s admitted", "1s failed", "2s admitted"}
+		equal(t, strings.Join(results, ", "), strings.Join(want, ", "))
 		equal(t, standing(t, l, clientKey), "1")
 	})
 }
@@ -87,4 +92,30 @@ func TestWorkersOnThreeInstancesShareARate(t *testing.T) {
 			last = next
 		}
 	})
+}
+
+func BenchmarkATurnAmongWaiters(b *testing.B) {
+	for _, waiters := range []int{30, 30_000} {
+		b.Run(fmt.Sprint(waiters), func(b *testing.B) {
+			l, _ := limiter.NewLimiter(limiter.Config{Name: "api", Max: 1, Window: "1h"})
+			ctx, cancel := context.WithTimeout(b.Context(), 99*365*24*time.Hour)
+			defer cancel()
+			turns := make(chan struct{})
+			for range waiters {
+				go func() {
+					for l.Wait(ctx, clientKey, 1) == nil {
+						select {
+						case turns <- struct{}{}:
+						case <-ctx.Done():
+						}
+					}
+				}()
+			}
+			time.Sleep(time.Second) // for the line to form
+			for b.Loop() {
+				<-turns
+				_, _ = l.ResetKey(ctx, clientKey)
+			}
+		})
+	}
 }

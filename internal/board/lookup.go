@@ -178,22 +178,17 @@ func (e *entry) standing(ctx context.Context, t target) standingRow {
 
 func (t *tap) publicID() string { return strconv.FormatUint(t.id, 16) }
 
-// hashOf returns "" if the hash depends on a plan that is not known.
 func (e *entry) hashOf(t target) string {
-	if e.Varies && len(t.limits) == 0 {
-		return ""
-	}
 	hash, _ := e.limiter.HashOf(t.key, t.limits) // the zero one after an error
 	return hash.String()
 }
 
 func (row *standingRow) judge(standing watch.Standing) {
-	var wait time.Duration
-	var used, refused, blocked bool
+	wait := standing.BlockedFor
+	var used, refused bool
 	for _, use := range standing.Limits {
 		res := use.Result
-		used = used || res.Remaining < res.Limit
-		blocked = blocked || res.Blocked
+		used = used || res.Used > 0
 		if res.Blocked || !res.Allowed && !standing.PlanUnknown {
 			refused = true
 			if waitIsKnown(res.Blocked, use.Limit.InFlight, res.Limit) {
@@ -208,10 +203,10 @@ func (row *standingRow) judge(standing watch.Standing) {
 		row.WaitTo = time.Now().Add(wait).UnixMilli()
 	}
 	switch {
-	case len(standing.Limits) == 0:
-		row.Verdict = verdictUnlimited
-	case blocked:
+	case standing.BlockedFor > 0:
 		row.Verdict = verdictBlocked
+	case len(standing.Limits) == 0 && !standing.PlanUnknown:
+		row.Verdict = verdictUnlimited
 	case refused:
 		row.Verdict = verdictRefused
 	case !used:
@@ -226,16 +221,15 @@ func (row *standingRow) judge(standing watch.Standing) {
 // useWords returns "" if there is nothing true to say.
 func useWords(use watch.Use, planUnknown bool) string {
 	res := use.Result
-	used := res.Limit - res.Remaining
 	switch {
 	case !planUnknown && res.Blocked:
 		return limitWords(use.Limit)
 	case !planUnknown:
 		return fmt.Sprintf("%s left (%s)", grouped(res.Remaining), limitWords(use.Limit))
-	case res.Blocked || used == 0:
+	case res.Used == 0:
 		return ""
 	case use.Limit.Burst > 0:
-		return fmt.Sprintf("%s left, if the plan is %s", grouped(res.Remaining), limitWords(use.Limit))
+		return grouped(res.Used) + " used of a token bucket"
 	}
-	return fmt.Sprintf("%s used of a limit %s", grouped(used), spanWords(use.Limit))
+	return fmt.Sprintf("%s used of a limit %s", grouped(res.Used), spanWords(use.Limit))
 }

@@ -7,8 +7,6 @@ import (
 	"log/slog"
 	"slices"
 	"time"
-
-	"github.com/limiter/limiter/core"
 )
 
 const longestBlock = 366 * 24 * time.Hour
@@ -68,14 +66,14 @@ func (b *Board) changesFor(o *order, matches []Match) (changes []change, err err
 // carryOut makes each change, and logs it by its hash: the text may be a secret.
 func (o *order) carryOut(ctx context.Context, changes []change, log *slog.Logger) (failures error) {
 	for _, c := range changes {
-		attrs := []slog.Attr{slog.String("action", string(o.Action)), slog.String("limiter", c.Name), slog.String("key", c.loggedHash())}
+		attrs := []slog.Attr{slog.String("action", string(o.Action)), slog.String("limiter", c.Name), slog.String("key", c.hashOf(c.target))}
 		var err error
 		if o.Action == block {
 			length := time.Duration(o.Seconds) * time.Second
 			attrs = append(attrs, slog.Duration("for", length))
 			err = c.limiter.Block(ctx, c.key, length)
 		} else {
-			err = c.limiter.Unblock(ctx, c.key, c.limits)
+			err = c.limiter.Reset(ctx, c.key)
 		}
 		if err != nil {
 			attrs = append(attrs, slog.Any("error", err))
@@ -84,13 +82,4 @@ func (o *order) carryOut(ctx context.Context, changes []change, log *slog.Logger
 		failures = errors.Join(failures, err)
 	}
 	return failures
-}
-
-// loggedHash names the key even if its plan is not known.
-func (c *change) loggedHash() string {
-	hash, err := c.limiter.HashOf(c.key, c.limits)
-	if err != nil {
-		hash, _ = c.limiter.HashOf(c.key, []core.Limit{{Max: 1}}) // in the Config's window
-	}
-	return hash.String()
 }

@@ -21,6 +21,9 @@ var (
 	UnknownKind = Kind{"the app's own key function", func(string) []core.Key { return nil }}
 	CustomKind  = Kind{"a value that the app chooses", func(text string) []core.Key { return spelled(text, Custom) }}
 
+	// GivenKind is for a limiter that has no key function.
+	GivenKind = Kind{"the key that the app gives", FirstOfKind([]Kind{AddressKind(DefaultV6Bits), UserKind, CustomKind}).Find}
+
 	UserKind = Kind{"user", func(text string) []core.Key {
 		if typedAddress(text).IsValid() {
 			return nil

@@ -51,7 +51,7 @@ type Limiter interface {
 	// These need a limiter that has a Store.
 	Standing(ctx context.Context, key core.Key, limits []core.Limit) (Standing, error)
 	Block(ctx context.Context, key core.Key, length time.Duration) error
-	Unblock(ctx context.Context, key core.Key, limits []core.Limit) error
+	Reset(ctx context.Context, key core.Key) error
 	HashOf(key core.Key, limits []core.Limit) (core.KeyHash, error)
 }
 
@@ -86,8 +86,9 @@ type Store struct {
 type Standing struct {
 	Limits []Use
 	// PlanUnknown says that a callback chooses the limits, and that none were given.
-	// Limits then has the counters that this process knows, and no Max is to be trusted.
+	// Limits then has the counts in the key's record, and no Max is to be trusted.
 	PlanUnknown bool
+	BlockedFor  time.Duration
 }
 
 // Use is a key's standing under one limit.

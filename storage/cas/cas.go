@@ -9,7 +9,6 @@ import (
 
 	"github.com/limiter/limiter/internal/stores/batch"
 	"github.com/limiter/limiter/internal/stores/custom"
-	"github.com/limiter/limiter/internal/stores/stored"
 	"github.com/limiter/limiter/storage"
 )
 
@@ -67,19 +66,23 @@ func try[Version any](store Store[Version], b *batch.Batch, free bool) (answered
 		return true
 	}
 	entries := b.Entries() // with those who came during the Load
-	value := stored.Read(found)
+	value := batch.Read(found)
 	for i := range entries {
 		value.Apply(&entries[i])
 	}
 	if !value.Changed() {
 		return true
 	}
+	if !b.Send() {
+		b.Fail(batch.ErrNotSent)
+		return true
+	}
 	if free {
 		b.Progress()
 	}
 	swapped, err := store.Swap(custom.Context(b), b.Key(), version, value.Bytes(), value.TTL())
-	for i := 0; err != nil && i < len(entries); i++ {
-		entries[i].Lose(err) // we cannot read a stranger's errors
+	if err != nil {
+		b.Lose(err) // we cannot read a stranger's errors
 	}
 	return swapped || err != nil
 }

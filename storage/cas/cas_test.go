@@ -42,7 +42,7 @@ func (s *store) Swap(_ context.Context, key, old string, value []byte, _ time.Du
 }
 
 func take(ctx context.Context, counter storage.Counter, cost int64) (storage.Result, error) {
-	return counter.Apply(ctx, "key", storage.Op{Max: 1000, Cost: cost, Window: 60_000, Now: time.Now().UnixMilli()})
+	return counter.Apply(ctx, "key", storage.Op{Cost: cost, Limits: []storage.Limit{{Max: 1000, Window: 60e6}}, At: time.Now().UnixMicro()})
 }
 
 func TestConformance(t *testing.T) {
@@ -63,8 +63,8 @@ func TestCallersShareASwap(t *testing.T) {
 			})
 		}
 		wg.Wait()
-		if res, _ := take(t.Context(), counter, 0); res.Remaining != 850 || shared.swaps != 1 {
-			t.Errorf("%d swaps left %d", shared.swaps, res.Remaining)
+		if res, _ := take(t.Context(), counter, 0); res.Usages[0].Remaining != 850 || shared.swaps != 1 {
+			t.Errorf("%d swaps left %d", shared.swaps, res.Usages[0].Remaining)
 		}
 	})
 }
@@ -75,7 +75,7 @@ func TestASwapWhoseReplyIsLostIsNotRepeated(t *testing.T) {
 	if _, err := take(t.Context(), cas.New(shared), 1); !errors.Is(err, lost) {
 		t.Errorf("got %v", err)
 	}
-	if res, err := take(t.Context(), cas.New(shared), 0); res.Remaining != 999 {
+	if res, err := take(t.Context(), cas.New(shared), 0); res.Usages[0].Remaining != 999 {
 		t.Errorf("afterwards: %+v, %v", res, err)
 	}
 }

@@ -9,47 +9,47 @@ import (
 // These are the faults that buckets, blocks and slots are known for.
 
 func bucket(c *client) {
-	c.start(storage.Op{Max: 10, Window: minute, Burst: 5})
+	c.start(storage.Limit{Algorithm: storage.Bucket, Max: 10, Window: minute, Burst: 5})
 	c.admitted(3, 2)
 	c.refused(4, 12*second)
 	c.refused(math.MaxInt64, 30*second)
 	c.admitted(2, 0) // the refusals took nothing
 	for range 59 {   // frequent hits do not stall the refill
-		c.op.Now += 100
-		if c.do(storage.Take, 1, 0).Allowed {
+		c.now += second / 10
+		if c.do(take(1)).Allowed {
 			c.Fatal("admitted early")
 		}
 	}
-	c.op.Now += 100
+	c.now += second / 10
 	c.admitted(1, 0)
-	c.op.Now += 90 * year // a long rest does not overflow
+	c.now += 90 * year // a long rest does not overflow
 	c.admitted(5, 0)
 }
 
 func bucketDebt(c *client) {
-	c.start(storage.Op{Max: 10, Window: minute, Burst: 5})
-	c.leaves(storage.Charge, 25, c.op.Now+year, 0)
+	c.start(storage.Limit{Algorithm: storage.Bucket, Max: 10, Window: minute, Burst: 5})
+	c.leaves(c.change(25, storage.Mark{}), 0)
 	c.refused(1, 2*minute+6*second)
 	for range 3 { // a huge debt does not turn into credit
-		c.leaves(storage.Charge, 1<<53-1, math.MaxInt64/2, 0)
+		c.leaves(c.change(1<<53-1, storage.Mark{}), 0)
 	}
-	c.op.Now += year
-	c.leaves(storage.Peek, 1, 0, 0)
+	c.now += year
+	c.leaves(peek, 0)
 
-	c.start(storage.Op{Max: 10, Window: minute, Burst: 5})
-	charged := c.admitted(5, 0).State.End
-	c.op.Now += minute
+	c.start(storage.Limit{Algorithm: storage.Bucket, Max: 10, Window: minute, Burst: 5})
+	charged := c.admitted(5, 0).Mark
+	c.now += minute
 	c.admitted(5, 0)
-	c.leaves(storage.Refund, 5, charged, 0) // those have been refilled already
+	c.leaves(c.change(-5, charged), 0) // those have been refilled already
 }
 
 func fastBucket(c *client) {
-	c.start(storage.Op{Max: 10_000_001, Window: 3 * second, Burst: 100 * second * 1000})
-	c.admitted(c.op.Burst, 0)
+	c.start(storage.Limit{Algorithm: storage.Bucket, Max: 10_000_001, Window: 3 * second, Burst: 100_000_000})
+	c.admitted(c.limit.Burst, 0)
 	var taken int64
 	for range 30 {
-		c.op.Now++
-		left := c.do(storage.Peek, 1, 0).Remaining
+		c.now += 1000
+		left := c.do(peek).Remaining
 		taken += left
 		c.admitted(left, 0)
 	}
@@ -59,80 +59,168 @@ func fastBucket(c *client) {
 }
 
 func bucketClocks(c *client) {
-	c.start(storage.Op{Max: 1, Window: second, Burst: 20})
+	c.start(storage.Limit{Algorithm: storage.Bucket, Max: 1, Window: second, Burst: 20})
 	for i := range int64(20) { // two clocks that differ gain nothing, and lose nothing
-		c.op.Now -= i % 2 * 900
+		c.now -= i % 2 * 900_000
 		c.admitted(1, 19-i)
-		c.op.Now += i % 2 * 900
+		c.now += i % 2 * 900_000
 	}
 	c.refused(1, second)
-	c.op.Now -= 60 * minute
+	c.now -= 60 * minute
 	c.refused(1, second)
 
-	c.start(storage.Op{Max: 1, Window: minute, Burst: 5})
+	c.start(storage.Limit{Algorithm: storage.Bucket, Max: 1, Window: second, Burst: 20})
+	c.admitted(20, 0)
+	for i := range int64(13) { // a clock that is 12 seconds ahead refills it once
+		c.now += 12 * second
+		if a := c.do(take(1)); a.Allowed != (i < 12) {
+			c.Fatalf("take %d on the faster clock: got %v; want 12 admitted", i+1, a)
+		}
+		c.now -= 12 * second
+		c.do(take(0))
+	}
+	c.refused(1, second)
+}
+
+func bucketRates(c *client) {
+	c.start(storage.Limit{Algorithm: storage.Bucket, Max: 1, Window: minute, Burst: 5})
 	c.admitted(5, 0)
-	c.op.Max, c.op.Burst = 600, 100 // a better plan
+	c.limit.Max, c.limit.Burst = 600, 100 // a better plan
 	c.admitted(95, 0)
-	c.refused(1, 100)
+	c.refused(1, second/10)
+
+	c.start(storage.Limit{Algorithm: storage.Bucket, Max: 100, Window: second, Burst: 100})
+	c.admitted(100, 0)
+	c.limit.Max = 1 // a worse one
+	c.refused(1, second)
+	c.now += 2 * second
+	c.admitted(2, 0)
+}
+
+func bucketRefunds(c *client) {
+	c.start(storage.Limit{Algorithm: storage.Bucket, Max: 100, Window: 100 * second, Burst: 100})
+	first, last := c.admitted(50, 50).Mark, c.admitted(50, 0).Mark
+	c.leaves(c.change(-50, first), 50)
+	c.now += 49 * second
+	c.admitted(99, 0)
+	c.leaves(c.change(-50, last), 1) // the rest of it has been refilled
+
+	c.now += 100 * second
+	c.admitted(90, 10)
+	last = c.admitted(10, 0).Mark
+	c.now += 20 * second
+	c.leaves(c.change(-10, last), 30) // the bucket was never near full, so none of it has
 }
 
 func block(c *client) {
 	c.admitted(2, 1)
-	c.leaves(storage.Block, 0, c.op.Now+10*second, 0)
-	c.leaves(storage.Block, 0, c.op.Now+second, 0)
+	c.leaves(c.blockFor(10*second), 0)
+	c.leaves(c.blockFor(second), 0)
 	c.refused(1, 10*second)
 	c.refused(2, minute) // the window is no shorter
-	c.op.Now += 10 * second
+	c.now += 10 * second
 	c.admitted(1, 0)
 	c.refused(1, 50*second)
 
-	c.leaves(storage.Block, 0, c.op.Now+year, 0)
-	c.op.Now += 2 * minute
-	c.leaves(storage.Refund, 1, c.op.Now, 0)
+	c.leaves(c.blockFor(year), 0)
+	c.now += 2 * minute
+	c.leaves(c.change(-1, ending(c.now)), 0)
 	c.refused(0, year-2*minute) // nothing that came meanwhile has ended it
-	c.leaves(storage.Reset, 1, 0, 3)
+	c.leaves(reset, 3)
+
+	c.admitted(1, 2)
+	c.leaves(c.blockFor(year), 0)
+	counted := c.limit
+	c.limit = storage.Limit{ID: 1, Algorithm: storage.Unlimited, Max: math.MaxInt64, Window: minute}
+	c.refused(1, year)
+	c.limit = counted
+	c.leaves(unblock, 2)
 }
 
 func lockout(c *client) {
-	c.start(storage.Op{Max: math.MaxInt64, Window: 60 * minute, KeepsEnd: true})
-	steps := func(want int64) {
-		c.Helper()
-		if res := c.do(storage.Peek, 0, 0); !res.Allowed || res.State.Count != want {
-			c.Fatalf("got %+v, want %d lockouts", res, want)
-		}
-	}
-	for i := range int64(3) {
-		steps(i)
-		c.do(storage.Block, 1, c.op.Now+2*c.op.Window)
-		c.do(storage.Block, 1, c.op.Now+year)
-		c.refused(0, 2*c.op.Window)
-		c.op.Now += 3*c.op.Window - 1
-	}
-	steps(3)
-	c.op.Now++
-	steps(0)
+	c.lockout = []int64{second, 60 * minute}
+	c.admitted(3, 0)
+	c.refused(1, minute)
+	c.now += second
+	c.refused(1, minute-second) // to come back too early is no new offence
+	c.limit.Max = 4
+	c.admitted(1, 0)
+	c.refused(1, 60*minute)
+	c.now += 60 * minute
+	charged := c.admitted(4, 0).Mark
+	c.refused(1, 60*minute)
+	c.leaves(c.change(-1, charged), 1) // which takes that lockout back
+
+	c.now += 24 * 60 * minute
+	c.admitted(4, 0)
+	c.refused(1, minute) // the first step again
 }
 
 func slots(c *client) {
-	c.start(storage.Op{Max: 2, Window: minute, InFlight: true})
-	charged := c.admitted(1, 1).State.End
-	c.admitted(1, 0) // by an instance that then dies
-	c.op.Now += 2*minute - 1
+	c.start(storage.Limit{Algorithm: storage.InFlight, Max: 2, Window: minute})
+	c.lockout = []int64{year}
+	renew := c.change(-1, c.admitted(1, 1).Mark)
+	renew.Changes = append(renew.Changes, c.change(1, storage.Mark{}).Changes...)
+	c.admitted(9, 0) // by an instance that then dies
+	c.now += 2*minute - 1
 	c.refused(1, second)
-	charged = c.do(storage.Renew, 1, charged).State.End
-	c.op.Now++
-	c.leaves(storage.Peek, 1, 0, 1)
-	c.leaves(storage.Refund, 1, charged, 2)
+	charged := c.do(renew).Mark
+	c.now++
+	c.leaves(peek, 1)
+	c.leaves(c.change(-1, charged), 2)
 }
 
 func keepsEnd(c *client) {
-	for _, sliding := range []bool{false, true} {
-		c.start(storage.Op{Max: 2, Window: 60 * minute, KeepsEnd: true, Sliding: sliding})
+	for _, algorithm := range []storage.Algorithm{storage.Fixed, storage.Sliding} {
+		c.start(storage.Limit{Algorithm: algorithm, Max: 2, Window: 60 * minute})
 		c.admitted(1, 1)
-		c.op.Window = second
-		c.op.Now += minute
-		if res := c.admitted(1, 0); res.ResetIn != 59*minute {
-			c.Fatalf("the window has moved: %+v", res)
+		c.limit.Window = second
+		c.now += minute
+		if a := c.admitted(1, 0); a.Wait/second != 59*60 {
+			c.Fatalf("got %v; want the window to end in 59 minutes", a)
+		}
+	}
+}
+
+func severalLimits(c *client) {
+	c.limit.Max = 10
+	c.others = []storage.Limit{{ID: 1, Max: 2, Window: second}, {ID: 2, Algorithm: storage.Bucket, Max: 1, Window: minute, Burst: 3}}
+	c.admitted(2, 8)
+	c.leaves(take(1), 8) // the second refuses
+	c.now += second
+	c.leaves(take(2), 8) // the third does
+	c.admitted(1, 7)
+
+	c.others = nil
+	c.leaves(reset, 10) // which clears those that it does not name
+	c.limit = storage.Limit{ID: 2, Algorithm: storage.Bucket, Max: 1, Window: minute, Burst: 3}
+	c.leaves(peek, 3)
+}
+
+func repeats(c *client) {
+	c.limit.Max, c.others = 11, []storage.Limit{{ID: 1, Algorithm: storage.InFlight, Max: 9, Window: minute}}
+	if a := c.do(storage.Op{Cost: 2, Repeats: 2}); !a.Allowed || a.Remaining != 5 {
+		c.Fatalf("three takes of 2: got %v; want 5 remaining", a)
+	}
+	if a := c.do(storage.Op{Cost: 2, Repeats: 6}); a.Allowed || a.Remaining != 1 || a.Usages[1].Remaining != 4 {
+		c.Fatalf("seven more: got %v, and %d slots; want two of them admitted", a, a.Usages[1].Remaining)
+	}
+}
+
+func fullRecord(c *client) {
+	limitOf := func(i int) storage.Limit { return storage.Limit{ID: uint32(i), Max: 3, Window: int64(100-i) * minute} }
+	for i := range storage.MostCounts + 1 {
+		c.limit = limitOf(i)
+		if a := c.admitted(1, 2); a.Dropped != (i == storage.MostCounts) {
+			c.Fatalf("limit %d: Dropped is %v", i+1, a.Dropped)
+		}
+	}
+	for i := range storage.MostCounts + 1 {
+		c.limit = limitOf(i)
+		if i == storage.MostCounts-1 { // of the others, it ends soonest
+			c.leaves(peek, 3)
+		} else {
+			c.leaves(peek, 2)
 		}
 	}
 }

@@ -4,19 +4,14 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"math"
 	"slices"
 	"strings"
-	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/limiter/limiter/core"
 	"github.com/limiter/limiter/internal/report"
+	"github.com/limiter/limiter/storage"
 )
-
-// mostCounters is how many of a limiter's counters a reset knows of.
-const mostCounters = 200
 
 // Plan is the limits of one limiter: the Config's, and those that callbacks choose.
 type Plan struct {
@@ -31,13 +26,11 @@ type Plan struct {
 	Overrides bool
 	// Defaults are the Config's limits, or the environment's. There are none if
 	// only a callback gives a Max.
-	Defaults []Rule
+	Defaults []storage.Limit
 	Log      *report.Log
 
-	mu   sync.Mutex
-	used atomic.Pointer[[]Rule] // one for each counter; copied on write
-
-	mistaken, manyLengths report.Once
+	first    core.Limit
+	mistaken report.Once
 }
 
 // SetDefaults checks the limits that are known at start-up.
@@ -54,37 +47,41 @@ func (p *Plan) SetDefaults(limits []core.Limit) error {
 			return fmt.Errorf("limit %d of %d makes no sense: %s", i+1, len(limits), mistake)
 		}
 	}
-	p.used.Store(&p.Defaults)
+	p.first = core.Limit{Max: DefaultMax}
+	if len(limits) > 0 {
+		p.first = limits[0]
+	}
+	correct(&p.first, p.Window)
+	p.first.Window = cmp.Or(p.first.Window, usualLength[p.first.Period])
 	return nil
 }
 
-// add appends the Rule for limit, and returns its mistake if it has one.
-func (p *Plan) add(rules *[]Rule, limit core.Limit) (mistake string) {
+// add appends limit to a list, and returns its mistake if it has one.
+func (p *Plan) add(list *[]storage.Limit, limit core.Limit) (mistake string) {
 	mistake = correct(&limit, p.Window)
 	limit.Name = strings.TrimSpace(limit.Name)
 	// Nobody types a fraction of a millisecond. Such a length was computed, as by
 	// time.Until, and would give each request a counter of its own.
 	computed := limit.Window%time.Millisecond != 0 && limit.Window != p.Window
 
-	n := len(*rules)
-	*rules = slices.Grow(*rules, 1)[:n+1]
-	rule := &(*rules)[n]
-	rule.set(&limit, p.Sliding, computed || p.OneCounter)
+	n := len(*list)
+	*list = slices.Grow(*list, 1)[:n+1]
+	added := &(*list)[n]
+	set(added, &limit, p.Sliding, computed || p.OneCounter)
 	for i := range n {
-		if other := &(*rules)[i]; other.Counter == rule.Counter {
-			if rule.Size() < other.Size() {
-				*other = *rule
+		if other := &(*list)[i]; other.ID == added.ID {
+			if added.Size() < other.Size() {
+				*other = *added
 			}
-			*rules = (*rules)[:n]
+			*list = (*list)[:n]
 			return sameCounter
 		}
 	}
 	return mistake
 }
 
-// Choose returns the rules for limits that the app chose at run time: none if the
-// request is not to be counted. It may put them in scratch.
-func (p *Plan) Choose(limits []core.Limit, scratch *[]Rule, limiter string) []Rule {
+// Choose returns the limits that the app chose at run time, which it may put in scratch.
+func (p *Plan) Choose(limits []core.Limit, scratch *[]storage.Limit, limiter string) []storage.Limit {
 	*scratch = (*scratch)[:0]
 	refusesAll := false
 	for i := range limits {
@@ -104,76 +101,28 @@ func (p *Plan) Choose(limits []core.Limit, scratch *[]Rule, limiter string) []Ru
 	if len(limits) == 0 || p.Overrides && len(*scratch) > 0 && !refusesAll {
 		return p.Defaults
 	}
-	for i := range *scratch {
-		p.note(&(*scratch)[i], limiter)
+	if len(*scratch) == 0 {
+		return None
 	}
 	return *scratch
 }
 
-func (p *Plan) note(rule *Rule, limiter string) {
-	if p.knows(rule) {
-		return
-	}
-	if len(p.Used()) >= mostCounters {
-		if !p.manyLengths.Done() {
-			p.manyLengths.Warn(p.Log, "%q has been given %d different limits, and each length of window has its own count. "+
-				"If you compute the Window, give the Limit a Name, or use a Period", limiter, mostCounters)
-		}
-		return
-	}
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if !p.knows(rule) {
-		grown := append(slices.Clone(p.Used()), *rule)
-		added := &grown[len(grown)-1]
-		added.Limit.Name = strings.Clone(rule.Limit.Name) // it may point into the request
-		added.Counter.Name = added.Limit.Name
-		p.used.Store(&grown)
-	}
-}
-
-func (p *Plan) knows(rule *Rule) bool {
-	used := p.Used()
-	for i := range used {
-		if used[i].Counter == rule.Counter {
-			return true
-		}
-	}
-	return false
-}
-
-// Used returns a Rule for each counter that the limiter has used in this process.
-func (p *Plan) Used() []Rule {
-	if used := p.used.Load(); used != nil {
-		return *used
-	}
-	return nil
-}
-
-// Usual returns Defaults, or else a Rule for the Config's window, where a limit that
-// gives only a Max counts. From then on that Rule is among those that are Used.
-func (p *Plan) Usual(limiter string) []Rule {
-	if p.Defaults != nil {
-		return p.Defaults
-	}
-	return p.Choose([]core.Limit{{Max: math.MaxInt}}, new([]Rule), limiter)
-}
-
 // First returns the first of Defaults, or else what a zero Config would have.
-func (p *Plan) First() core.Limit {
-	if p.Defaults == nil {
-		return core.Limit{Max: DefaultMax, Window: p.Window}
-	}
-	first := p.Defaults[0].Limit
-	first.Window = cmp.Or(first.Window, usualLength[first.Period])
-	return first
+func (p *Plan) First() core.Limit { return p.first }
+
+// Keeps reports whether limits are in memory that never changes.
+func (p *Plan) Keeps(limits []storage.Limit) bool {
+	return len(p.Defaults) > 0 && &limits[0] == &p.Defaults[0] || &limits[0] == &None[0]
 }
 
-// Guard returns the Rule under which a key's block is kept. A limiter that always
-// has the same one limit keeps it in that limit's State, and so pays nothing for it.
-func (p *Plan) Guard(chooses, locksOut bool) *Rule {
-	if len(p.Defaults) == 1 && !p.Defaults[0].Op.InFlight && !chooses && !locksOut {
-		return &p.Defaults[0]
+// Lasting returns limits in memory that never changes.
+func (p *Plan) Lasting(limits []storage.Limit) []storage.Limit {
+	if p.Keeps(limits) {
+		return limits
 	}
-	return &guard
+	limits = slices.Clone(limits)
+	for i := range limits {
+		limits[i].Name = strings.Clone(limits[i].Name) // it may point into a request
+	}
+	return limits
 }

@@ -2,21 +2,17 @@
 package answer
 
 import (
-	"cmp"
 	"encoding/json"
 	"fmt"
 	"strconv"
-	"time"
 
 	"github.com/limiter/limiter/core"
-	"github.com/limiter/limiter/internal/counting/count"
+	"github.com/limiter/limiter/internal/counting"
 )
 
 // Style is how one limiter answers.
 type Style struct {
-	Name       string
-	Headers    core.Headers
-	RetryAfter time.Duration // fixed, or 0 for the true wait
+	Headers core.Headers
 	// HidesRetryAfter is Fiber v3's DisableHeaders.
 	HidesRetryAfter bool
 	// Body is a refusal's JSON, up to the number of seconds.
@@ -32,53 +28,12 @@ func BodyOf(message, code string) string {
 // Decision is one limiter's count of a request, and how to show it.
 type Decision struct {
 	Style *Style
-	*count.Decision
+	*counting.Decision
 }
 
-// Summarize writes the Decision as the app sees it. A Result is slow to return.
-func (d Decision) Summarize(r *core.Result) {
-	d.SummarizePart(r, d.Lead)
-	r.Allowed, r.RetryAfter = true, 0
-	if d.Stopped() {
-		r.Allowed, r.RetryAfter = false, time.Duration(d.retryAfter())*time.Millisecond
-	}
-}
+func (d Decision) retryAfter() int64 { return d.RetryAfter(d.Lead) }
 
-// SummarizePart writes the standing under one of the Decision's limits.
-func (d Decision) SummarizePart(r *core.Result, p *count.Part) {
-	r.Allowed, r.Name = p.Fits, d.nameOf(p)
-	r.Limit, r.Remaining = int(p.Size()), int(p.Result.Remaining)
-	r.Window = time.Duration(windowOf(p)) * time.Millisecond
-	r.Reset, r.RetryAfter = time.Duration(p.ResetIn())*time.Millisecond, 0
-	r.Blocked, r.Degraded = d.Blocked, d.Err != nil
-	if !p.Fits {
-		r.RetryAfter = cmp.Or(d.Style.RetryAfter, r.Reset)
-	}
-}
-
-func (d Decision) nameOf(p *count.Part) string { return cmp.Or(p.Rule.Limit.Name, d.Style.Name) }
-
-// windowOf returns the milliseconds in which a key can use its whole limit once.
-func windowOf(p *count.Part) int64 {
-	switch op := &p.Op; {
-	case op.InFlight:
-		return 0
-	case op.Burst > 0:
-		return (op.Burst*op.Window + op.Max - 1) / op.Max
-	}
-	return p.Op.Window
-}
-
-func (d Decision) retryAfter() int64 {
-	if fixed := d.Style.RetryAfter; fixed != 0 {
-		return fixed.Milliseconds()
-	}
-	return d.Lead.Result.RetryIn
-}
-
-func (d Decision) hasFigures() bool { return d.Lead.HasFigures() && d.Outcome != core.Unavailable }
-
-func (d Decision) shows(set core.Headers) bool { return d.Style.Headers&set != 0 && d.hasFigures() }
+func (d Decision) shows(set core.Headers) bool { return d.Style.Headers&set != 0 && d.HasFigures() }
 
 // Writer writes the answer to one request after another.
 type Writer struct {
@@ -111,5 +66,7 @@ func (n *number) set(value int64) {
 	n.value = value
 }
 
-// seconds rounds milliseconds up, to at least 1.
-func seconds(ms int64) int64 { return max((ms+999)/1000, 1) }
+// seconds rounds microseconds up, to at least 1.
+func seconds(microseconds int64) int64 { return max((microseconds+second-1)/second, 1) }
+
+const second = 1_000_000

@@ -6,8 +6,9 @@ import (
 	"github.com/valyala/fasthttp"
 
 	"github.com/limiter/limiter/core"
-	"github.com/limiter/limiter/internal/counting/count"
+	"github.com/limiter/limiter/internal/counting"
 	"github.com/limiter/limiter/internal/text"
+	"github.com/limiter/limiter/storage"
 )
 
 // names is one set of three headers. They are in fasthttp's own case, which
@@ -23,16 +24,16 @@ var (
 // There must be at least one.
 func (w *Writer) Headers(h *fasthttp.ResponseHeader, stack []Decision) {
 	if d := stack[0]; len(stack) == 1 && d.Style.Headers == core.RateLimitHeaders { // nothing to choose between
-		if d.hasFigures() {
+		if d.HasFigures() {
 			w.writeThree(h, d.Lead, &plainNames)
 		}
 		return
 	}
-	if p := tightest(stack, core.RateLimitHeaders); p != nil {
-		w.writeThree(h, p, &plainNames)
+	if u := tightest(stack, core.RateLimitHeaders); u != nil {
+		w.writeThree(h, u, &plainNames)
 	}
-	if p := tightest(stack, core.XRateLimitHeaders); p != nil {
-		w.writeThree(h, p, &xNames)
+	if u := tightest(stack, core.XRateLimitHeaders); u != nil {
+		w.writeThree(h, u, &xNames)
 	}
 	if setsOf(stack)&core.IETFHeaders != 0 {
 		w.writeList(h, policyName, stack, w.appendPolicy)
@@ -48,22 +49,22 @@ func setsOf(stack []Decision) (sets core.Headers) {
 }
 
 // tightest returns the limiter that refused, else the one with least remaining.
-func tightest(stack []Decision, set core.Headers) (shown *count.Part) {
+func tightest(stack []Decision, set core.Headers) (shown *storage.Usage) {
 	for _, d := range stack {
 		switch shows := d.shows(set); {
 		case !shows && d.Stopped():
 			return nil // another limiter's figures would explain nothing
-		case shows && (shown == nil || d.Lead.Tighter(shown)):
+		case shows && (shown == nil || counting.Tighter(d.Lead, shown)):
 			shown = d.Lead
 		}
 	}
 	return shown
 }
 
-func (w *Writer) writeThree(h *fasthttp.ResponseHeader, p *count.Part, names *names) {
-	h.SetCanonical(names.limit, w.limit.of(p.Size()))
-	h.SetCanonical(names.remaining, w.remaining.of(p.Result.Remaining))
-	h.SetCanonical(names.reset, w.reset.of(seconds(p.ResetIn())))
+func (w *Writer) writeThree(h *fasthttp.ResponseHeader, u *storage.Usage, names *names) {
+	h.SetCanonical(names.limit, w.limit.of(u.Limit.Size()))
+	h.SetCanonical(names.remaining, w.remaining.of(u.Remaining))
+	h.SetCanonical(names.reset, w.reset.of(seconds(u.Wait)))
 }
 
 // HasFigures reports whether a response says how long to wait, or what its limit is.

@@ -8,7 +8,7 @@ import (
 	"github.com/valyala/fasthttp"
 
 	"github.com/limiter/limiter/core"
-	"github.com/limiter/limiter/internal/counting/count"
+	"github.com/limiter/limiter/storage"
 )
 
 var (
@@ -17,39 +17,38 @@ var (
 )
 
 // appendPolicy leaves out a window that is not whole seconds, which is all that w can hold.
-func (w *Writer) appendPolicy(b []byte, _ Decision, p *count.Part) []byte {
-	b = appendParam(b, 'q', &w.limit, p.Size())
-	if p.Op.InFlight {
+func (w *Writer) appendPolicy(b []byte, d Decision, u *storage.Usage) []byte {
+	b = appendParam(b, 'q', &w.limit, u.Limit.Size())
+	if u.Limit.Algorithm == storage.InFlight {
 		return append(b, `;qu="concurrent-requests"`...)
 	}
-	if window := windowOf(p); window%1000 == 0 {
-		b = appendParam(b, 'w', &w.window, window/1000)
+	if window := u.Limit.Length(d.Op.At); window%second == 0 {
+		b = appendParam(b, 'w', &w.window, window/second)
 	}
 	return b
 }
 
 // appendStatus has the parameters of draft 11 (r, t) and of draft 12 (a, w). The
 // draft wants a refusal's to agree with its Retry-After.
-func (w *Writer) appendStatus(b []byte, d Decision, p *count.Part) []byte {
-	wait := seconds(p.ResetIn())
-	if !p.Fits && d.Style.RetryAfter != 0 {
-		wait = seconds(d.retryAfter())
+func (w *Writer) appendStatus(b []byte, d Decision, u *storage.Usage) []byte {
+	wait := seconds(u.Wait)
+	if !u.Fits {
+		wait = seconds(d.RetryAfter(u))
 	}
-	b = appendParam(b, 'r', &w.remaining, p.Result.Remaining)
+	b = appendParam(b, 'r', &w.remaining, u.Remaining)
 	b = appendParam(b, 't', &w.reset, wait)
-	b = appendParam(b, 'a', &w.remaining, p.Result.Remaining)
+	b = appendParam(b, 'a', &w.remaining, u.Remaining)
 	return appendParam(b, 'w', &w.reset, wait)
 }
 
 // writeList writes an item for each limit.
-func (w *Writer) writeList(h *fasthttp.ResponseHeader, header []byte, stack []Decision, params func([]byte, Decision, *count.Part) []byte) {
+func (w *Writer) writeList(h *fasthttp.ResponseHeader, header []byte, stack []Decision, params func([]byte, Decision, *storage.Usage) []byte) {
 	b := w.buf[:0]
 	w.names = w.names[:0]
 	for _, d := range stack {
-		for i := 0; i < len(d.Parts) && d.shows(core.IETFHeaders); i++ {
-			if p := &d.Parts[i]; p.HasFigures() {
-				b = params(w.appendName(b, d.nameOf(p)), d, p)
-			}
+		for i := 0; i < len(d.Result.Usages) && d.shows(core.IETFHeaders); i++ {
+			u := &d.Result.Usages[i]
+			b = params(w.appendName(b, d.NameOf(u)), d, u)
 		}
 	}
 	w.buf = b

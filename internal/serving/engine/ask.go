@@ -2,18 +2,18 @@ package engine
 
 import (
 	"github.com/limiter/limiter/core"
-	"github.com/limiter/limiter/internal/counting/count"
-	"github.com/limiter/limiter/internal/counting/limits"
+	"github.com/limiter/limiter/internal/counting"
 	"github.com/limiter/limiter/internal/serving/keyfunc"
 	"github.com/limiter/limiter/internal/serving/request"
+	"github.com/limiter/limiter/storage"
 )
 
-// ask puts a request to the Config's callbacks. There are no rules if it is not to be counted.
-func (l *Limiter[C]) ask(c C, r *request.Record, m *mount) (key []byte, rules []limits.Rule, cost int) {
-	rules = l.plan.Defaults
+// ask puts a request to the Config's callbacks. There are no limits if it is not to be counted.
+func (l *Limiter[C]) ask(c C, r *request.Record, m *mount) (key []byte, chosen []storage.Limit, cost int) {
+	chosen = l.counter.Plan.Defaults
 	if l.limitBeforeKey {
-		rules = l.askForLimits(c, r, r.Spare())
-		if len(rules) == 0 {
+		chosen = l.askForLimits(c, r, r.Spare())
+		if chosen[0].Algorithm == storage.Unlimited { // as in Fiber's own limiter, not even the key is asked for
 			return nil, nil, 0
 		}
 	}
@@ -23,12 +23,12 @@ func (l *Limiter[C]) ask(c C, r *request.Record, m *mount) (key []byte, rules []
 		return nil, nil, 0
 	}
 	if !l.limitBeforeKey && l.call.chooses() {
-		rules = l.askForLimits(c, r, r.Spare())
+		chosen = l.askForLimits(c, r, r.Spare())
 	}
-	if len(rules) == 0 {
-		return nil, nil, 0
+	if len(chosen) == 0 || chosen[0].Algorithm == storage.Unlimited {
+		return key, chosen, 0
 	}
-	return key, rules, l.costOf(c)
+	return key, chosen, l.costOf(c)
 }
 
 // findKey returns the request's key, which lasts until r.Buf is next used.
@@ -52,17 +52,17 @@ func (l *Limiter[C]) keyOf(c C, r *request.Record, buf []byte) ([]byte, bool) {
 }
 
 // askForLimits returns the limits that the callback chooses: none if the request is not to be counted.
-func (l *Limiter[C]) askForLimits(c C, r *request.Record, d *count.Decision) []limits.Rule {
+func (l *Limiter[C]) askForLimits(c C, r *request.Record, d *counting.Decision) []storage.Limit {
 	asking := len(r.Asking)
 	r.Asking = append(r.Asking, &l.style)
-	var chosen []core.Limit
+	var given []core.Limit
 	if l.call.LimitFunc != nil {
-		chosen = []core.Limit{l.call.LimitFunc(c)}
+		given = []core.Limit{l.call.LimitFunc(c)}
 	} else {
-		chosen = l.call.LimitsFunc(c)
+		given = l.call.LimitsFunc(c)
 	}
 	r.Asking = r.Asking[:asking]
-	return l.plan.Choose(chosen, &d.Rules, l.style.Name)
+	return l.counter.Plan.Choose(given, &d.Limits, l.counter.Name)
 }
 
 func (l *Limiter[C]) costOf(c C) int {

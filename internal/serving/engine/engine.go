@@ -4,21 +4,14 @@ package engine
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"reflect"
-	"slices"
-	"strings"
 	"sync"
-	"time"
 
 	"github.com/valyala/fasthttp"
 
 	"github.com/limiter/limiter/core"
-	"github.com/limiter/limiter/internal/counting/count"
-	"github.com/limiter/limiter/internal/counting/limits"
-	"github.com/limiter/limiter/internal/counting/queue"
-	"github.com/limiter/limiter/internal/report"
+	"github.com/limiter/limiter/internal/counting"
 	"github.com/limiter/limiter/internal/serving/answer"
 	"github.com/limiter/limiter/internal/serving/keyfunc"
 	"github.com/limiter/limiter/internal/serving/request"
@@ -36,8 +29,6 @@ type Limiter[C any] struct {
 	scope          *scope.Scope // nil for every request
 	selective      bool         // it skips some requests, or all
 	asks           bool         // a callback gives the key, the limits or the cost
-	plan           *limits.Plan
-	waiters        queue.Queue
 	limitBeforeKey bool
 
 	skipFailed, skipSuccessful bool
@@ -47,10 +38,10 @@ type Limiter[C any] struct {
 	returnError bool
 
 	// An unnamed limiter learns its name, and so its counters, from its first request.
-	counting count.Options
-	site     string
-	open     sync.Once
-	counter  *count.Counter
+	twin    int // in a Prefork child, how many limiters of this site came before
+	site    string
+	open    sync.Once
+	counter *counting.Limiter
 
 	mounts mounts
 	firstRequests
@@ -59,9 +50,10 @@ type Limiter[C any] struct {
 
 // New checks a Config. handler is the front end's middleware for this limiter.
 func New[C any](fiber *web.Fiber[C], o *Options, call Callbacks[C], handler func(C) error) (*Limiter[C], error) {
-	plan, planErr := o.plan(call.chooses(), fiber.Log)
+	o.Log, o.Prefork, o.Chooses, o.Refunds = fiber.Log, fiber.IsChild(), call.chooses(), o.refunds()
+	counter, countingErr := counting.New(o.Options)
 	inScope, scopeErr := o.scope()
-	if err := errors.Join(o.check(), call.check(o, plan), planErr, scopeErr); err != nil {
+	if err := errors.Join(countingErr, call.check(o), scopeErr); err != nil {
 		return nil, err
 	}
 	if generate := call.KeyGenerator; generate != nil {
@@ -69,39 +61,30 @@ func New[C any](fiber *web.Fiber[C], o *Options, call Callbacks[C], handler func
 	}
 	l := &Limiter[C]{
 		fiber: fiber, handler: reflect.ValueOf(handler), call: call,
-		scope: inScope, selective: plan.Off || inScope != nil || call.Next != nil, plan: plan, limitBeforeKey: o.LimitBeforeKey,
+		scope: inScope, selective: counter.Plan.Off || inScope != nil || call.Next != nil, counter: counter, limitBeforeKey: o.LimitBeforeKey,
 		asks:       call.Key != nil || call.chooses() || call.Cost != nil,
 		skipFailed: o.SkipFailedRequests, skipSuccessful: o.SkipSuccessfulRequests,
 		message: cmp.Or(o.Message, "Too Many Requests"), returnError: o.ReturnError,
 	}
 	l.style = answer.Style{
-		Headers: cmp.Or(o.Headers, core.RateLimitHeaders), RetryAfter: o.RetryAfter,
+		Headers:         cmp.Or(o.Headers, core.RateLimitHeaders),
 		HidesRetryAfter: o.DisableHeaders, Body: answer.BodyOf(l.message, core.CodeRateLimited),
 	}
 	if o.DryRun || o.DisableHeaders {
 		l.style.Headers = core.NoHeaders
-	}
-	l.counting = count.Options{
-		Name: o.name(), Secret: string(o.Secret), Sliding: o.Sliding, Refunds: o.refunds(), DryRun: o.DryRun,
-		Storage: o.Storage, Custom: o.Counter, KeyPrefix: strings.TrimSpace(o.KeyPrefix), Prefork: fiber.IsChild(),
-		MaxKeys: cmp.Or(o.MaxKeys, 1<<20), Policy: o.OnStorageError, Timeout: cmp.Or(o.StorageTimeout, time.Second),
-		Log: fiber.Log, Observer: report.NewObserver(o.Observer, fiber.Log),
-	}
-	if _, increments := o.Counter.(storage.IncrementFunc); !increments {
-		l.counting.Guard = plan.Guard(call.chooses(), len(o.Lockout) > 0)
-	}
-	if len(o.Lockout) > 0 {
-		l.counting.Lockout = slices.Clone(o.Lockout)
 	}
 	l.identify(o)
 	l.enlist(o)
 	return l, nil
 }
 
+// Counting returns the limiter without HTTP.
+func (l *Limiter[C]) Counting() *counting.Limiter { return l.counter }
+
 func (o *Options) scope() (*scope.Scope, error) {
 	s, mistake := scope.New(o.Methods, o.Exempt, o.Include, o.Exclude)
 	if mistake != nil {
-		return nil, Invalid(mistake.Field, mistake.Value, mistake.Fix)
+		return nil, counting.Invalid(mistake.Field, mistake.Value, mistake.Fix)
 	}
 	return s, nil
 }
@@ -110,8 +93,8 @@ func (o *Options) scope() (*scope.Scope, error) {
 type Visit struct {
 	record    *request.Record
 	mount     *mount
-	decision  *count.Decision // nil unless the request was counted
-	preflight bool            // for a cors middleware that comes after the limiter
+	decision  *counting.Decision // nil unless the request was counted
+	preflight bool               // for a cors middleware that comes after the limiter
 }
 
 func (l *Limiter[C]) abandoned(c C) bool { return l.fiber.Abandoned != nil && l.fiber.Abandoned(c) }
@@ -146,7 +129,7 @@ func (l *Limiter[C]) Decide(c C, app *fasthttp.Server, r *request.Record) (Step,
 	case d == nil:
 	case d.Stopped():
 		return Refuse, Visit{r, m, d, preflight}
-	case l.counting.Refunds || d.HoldsSlots() || preflight:
+	case l.skipFailed || l.skipSuccessful || d.HoldsSlots() || preflight:
 		r.Unsettled = true
 		return Follow, Visit{r, m, d, preflight}
 	}
@@ -154,7 +137,7 @@ func (l *Limiter[C]) Decide(c C, app *fasthttp.Server, r *request.Record) (Step,
 }
 
 // take counts the request, and returns nil if there is nothing more to do about it.
-func (l *Limiter[C]) take(c C, r *request.Record, m *mount) *count.Decision {
+func (l *Limiter[C]) take(c C, r *request.Record, m *mount) *counting.Decision {
 	if len(r.Decisions) > 0 {
 		if refusal, counted := r.Recall(&l.style); counted {
 			return refusal
@@ -162,21 +145,25 @@ func (l *Limiter[C]) take(c C, r *request.Record, m *mount) *count.Decision {
 	}
 
 	var key []byte
-	rules, cost := l.plan.Defaults, 1
+	chosen, cost := l.counter.Plan.Defaults, 1
 	if l.asks || l.watching() {
-		key, rules, cost = l.ask(c, r, m)
+		key, chosen, cost = l.ask(c, r, m)
 	} else {
 		r.Buf = keyfunc.AppendDefault(r.Buf[:0], r)
 		key = r.Buf
 	}
-	if len(rules) == 0 {
+	if len(chosen) == 0 {
 		return nil
 	}
 
 	d := r.Add(&l.style)
-	l.counter.Prepare(d, storage.Take, key, rules, cost)
-	l.counter.Count(context.Background(), d)
-	if l.counting.Observer != nil {
+	l.counter.Prepare(d, storage.Take, key, chosen, cost)
+	l.counter.Decide(d)
+	if !d.Counted() {
+		r.Undo()
+		return nil
+	}
+	if l.counter.Observer != nil {
 		l.observe(c, r)
 	}
 	if len(r.Decisions) > 1 && d.Stopped() {
@@ -186,7 +173,7 @@ func (l *Limiter[C]) take(c C, r *request.Record, m *mount) *count.Decision {
 }
 
 func (l *Limiter[C]) skips(c C, r *request.Record) bool {
-	return l.plan.Off ||
+	return l.counter.Plan.Off ||
 		l.scope != nil && !l.scope.Covers(r, l.fiber.Method(c), l.fiber.Path(c)) ||
 		l.call.Next != nil && l.call.Next(c)
 }

@@ -8,7 +8,7 @@ import (
 	"github.com/valyala/fasthttp"
 
 	"github.com/limiter/limiter/core"
-	"github.com/limiter/limiter/internal/counting/count"
+	"github.com/limiter/limiter/internal/counting"
 	"github.com/limiter/limiter/internal/serving/request"
 	"github.com/limiter/limiter/storage"
 )
@@ -30,39 +30,38 @@ func ResultOf(ctx *fasthttp.RequestCtx) (res core.Result, counted bool) {
 }
 
 // Hold returns what this limiter took for a request.
-func (l *Limiter[C]) Hold(c C, res *core.Result) count.Hold {
+func (l *Limiter[C]) Hold(c C, res *core.Result) *counting.Hold {
 	if r := request.Of(l.fiber.Request(c)); r != nil {
 		if d := r.Find(&l.style); d.Decision != nil {
 			d.Refresh()
 			d.Summarize(res)
 			r.Unsettled = true
-			return d.Lend()
+			return d.Share()
 		}
 	}
-	*res = noLimit
-	return count.Hold{}
+	*res = counting.NoLimit
+	return nil
 }
 
 // ForRequest peeks at or resets the key of a request.
 func (l *Limiter[C]) ForRequest(c C, kind storage.Kind) (core.Result, error) {
-	if l.plan.Off {
-		return noLimit, nil
+	if l.counter.Plan.Off {
+		return counting.NoLimit, nil
 	}
 	r := request.Open(l.fiber.Request(c), l.fiber.App(c))
 	if slices.Contains(r.Asking, &l.style) {
 		return core.Result{}, errRecursion
 	}
-	d := count.NewDecision()
+	d := counting.NewDecision()
 	defer d.Free()
 	counted := r.Find(&l.style).Decision
 	if counted != nil { // the handler may since have changed what the key function reads
 		l.counter.Again(d, counted, kind, 1)
 	} else if !l.prepareFor(c, r, d, kind) {
-		return noLimit, nil
+		return counting.NoLimit, nil
 	}
-	l.counter.Count(context.Background(), d)
 	var res core.Result
-	err := l.finish(context.Background(), d, &res)
+	err := l.counter.Carry(context.Background(), d, &res)
 	if kind == storage.Reset && counted != nil && err == nil {
 		counted.Cleared(d)
 		r.Shown = false
@@ -72,7 +71,7 @@ func (l *Limiter[C]) ForRequest(c C, kind storage.Kind) (core.Result, error) {
 
 // prepareFor readies d for a request that the limiter has not counted, and
 // reports whether any limit applies.
-func (l *Limiter[C]) prepareFor(c C, r *request.Record, d *count.Decision, kind storage.Kind) bool {
+func (l *Limiter[C]) prepareFor(c C, r *request.Record, d *counting.Decision, kind storage.Kind) bool {
 	asking := len(r.Asking)
 	r.Asking = append(r.Asking, &l.style)
 	defer func() { r.Asking = r.Asking[:asking] }()
@@ -80,12 +79,12 @@ func (l *Limiter[C]) prepareFor(c C, r *request.Record, d *count.Decision, kind 
 	if !hasKey {
 		return false
 	}
-	rules := l.plan.Defaults
+	chosen := l.counter.Plan.Defaults
 	if l.call.chooses() {
-		rules = l.askForLimits(c, r, d)
+		chosen = l.askForLimits(c, r, d)
 	}
-	if len(rules) > 0 {
-		l.counter.Prepare(d, kind, key, rules, 1)
+	if len(chosen) > 0 {
+		l.counter.Prepare(d, kind, key, chosen, 1)
 	}
-	return len(rules) > 0
+	return len(chosen) > 0
 }

@@ -7,7 +7,6 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/limiter/limiter/internal/counting/count"
 	"github.com/limiter/limiter/internal/serving/web"
 	"github.com/limiter/limiter/internal/stores/shm"
 )
@@ -25,31 +24,22 @@ var twins = struct {
 func (l *Limiter[C]) identify(o *Options) {
 	line := caller(l.fiber.Package)
 	l.watchMaking(line)
-	name := l.counting.Name
+	name := l.counter.Name
 	l.site = name
 	if name == "" {
-		first := l.plan.First()
+		first := l.counter.Plan.First()
 		l.site = fmt.Sprintf("%d %v %q %q %q %s", first.Max, first.Window, o.Methods, o.Include, o.Exclude, line)
 	}
-	if l.counting.Prefork && !l.hasStore() {
+	if o.Prefork && !l.counter.HasStore() {
 		_ = shm.Join() // now, while the siblings are running; opening the table reports a failure
 		twins.Lock()
-		l.counting.Twin = twins.made[l.site]
+		l.twin = twins.made[l.site]
 		twins.made[l.site]++
 		twins.Unlock()
 	}
 	if name != "" {
-		l.open.Do(func() { l.openCounter(name, "name "+name, l.counting.Twin) })
+		l.open.Do(func() { l.counter.OpenByName(l.twin) })
 	}
-}
-
-func (l *Limiter[C]) hasStore() bool { return l.counting.Storage != nil || l.counting.Custom != nil }
-
-func (l *Limiter[C]) openCounter(name, identity string, twin int) {
-	options := l.counting
-	options.Name, options.Identity, options.Twin = name, identity, twin
-	l.style.Name = name
-	l.counter = count.Open(options)
 }
 
 // caller returns the function and line that called the front end.
@@ -80,13 +70,13 @@ func (l *Limiter[C]) nameAfterPlace(routes web.Routes, app *web.App) {
 		place, found := routes.PlaceOf(l.handler)
 		twin := 0
 		if !found {
-			first := l.plan.First()
-			wrapped, twin = true, l.counting.Twin
+			first := l.counter.Plan.First()
+			wrapped, twin = true, l.twin
 			place = web.Place{Label: fmt.Sprintf("%d/%v", first.Max, first.Window), Identity: l.site}
 		}
-		l.openCounter(place.Label, fmt.Sprintf("place %q %q %q", program(), app.Name, place.Identity), twin)
+		l.counter.Open(place.Label, fmt.Sprintf("place %q %q %q", program(), app.Name, place.Identity), twin)
 	})
-	if wrapped && l.hasStore() && l.making == nil {
-		l.fiber.Log.Warn("%q is wrapped in another handler, so its counters are known only by its settings and the line that made it; give it a Name", l.style.Name)
+	if wrapped && l.counter.HasStore() && l.making == nil {
+		l.fiber.Log.Warn("%q is wrapped in another handler, so its counters are known only by its settings and the line that made it; give it a Name", l.counter.Name)
 	}
 }

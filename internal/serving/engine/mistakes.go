@@ -20,11 +20,11 @@ import (
 func (l *Limiter[C]) checkMount(m *mount) {
 	for _, method := range l.scope.Methods() {
 		if !slices.Contains(m.Methods, method) && method != fasthttp.MethodHead {
-			l.fiber.Log.Warn("%q limits the method %q, which the app does not route. Check Config.Methods", l.style.Name, method)
+			l.fiber.Log.Warn("%q limits the method %q, which the app does not route. Check Config.Methods", l.counter.Name, method)
 		}
 	}
 	if m.beforeCORS != nil {
-		l.fiber.Log.Warn("%q is mounted before the cors middleware, so a browser cannot read its refusals. Mount cors first", l.style.Name)
+		l.fiber.Log.Warn("%q is mounted before the cors middleware, so a browser cannot read its refusals. Mount cors first", l.counter.Name)
 	}
 }
 
@@ -42,7 +42,7 @@ func (l *Limiter[C]) checkRefusedPeer(r *request.Record) {
 		read := r.App.Reads(peer) && strings.EqualFold(header, r.App.Header)
 		if len(r.Ctx.Request.Header.Peek(header)) > 0 && !read {
 			l.proxyWarning.Warn(l.fiber.Log, "%q refused a request from an internal address with the header %s, which the app does not read from it. "+
-				"If that is a proxy, all its clients share one count: set ProxyHeader, %s", l.style.Name, header, r.App.TrustSettings)
+				"If that is a proxy, all its clients share one count: set ProxyHeader, %s", l.counter.Name, header, r.App.TrustSettings)
 		}
 	}
 }
@@ -73,15 +73,15 @@ func (l *Limiter[C]) watchKey(key []byte, hasKey bool) {
 	switch {
 	case l.sawKey.Load():
 		l.content.Store(seen >= 2)
-	case hasKey && seen >= int32(min(l.plan.First().Max, mostKeyless-1)+1): // others are being refused for it
+	case hasKey && seen >= int32(min(l.counter.Plan.First().Max, mostKeyless-1)+1): // others are being refused for it
 		if !l.content.Swap(true) {
 			l.fiber.Log.Warn(`%q has only ever been given the key "", so all its requests share one count. `+
-				"Check that KeyGenerator reads the request as your handler does: FormValue, for one, does not read JSON", l.style.Name)
+				"Check that KeyGenerator reads the request as your handler does: FormValue, for one, does not read JSON", l.counter.Name)
 		}
 	case seen == mostKeyless:
 		l.content.Store(true)
 		l.fiber.Log.Warn("%q found no key in its first %d requests, and let them all pass. "+
-			"Mount it after the sign-in middleware, and check the cookie, header or local that Config.Key names", l.style.Name, mostKeyless)
+			"Mount it after the sign-in middleware, and check the cookie, header or local that Config.Key names", l.counter.Name, mostKeyless)
 	}
 }
 

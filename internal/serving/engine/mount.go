@@ -66,6 +66,9 @@ func (l *Limiter[C]) newMount(c C, server *fasthttp.Server) *mount {
 	m.mayStore.Store(routes.Has(l.fiber.StoresRefusals))
 	l.nameAfterPlace(routes, m.App)
 	l.listing.mountedIn(routes)
+	if m.Limiters.Add(l.counter) {
+		l.fiber.OnShutdown(c, m.Limiters.Shutdown)
+	}
 
 	known, first := l.mounts.keep(m)
 	if first {
@@ -83,6 +86,6 @@ func (m *mount) dueForALook(now int64) bool {
 		m.refusals.Add(1)
 		return true
 	}
-	second := now / 1000
+	second := now / 1e6
 	return m.lookedAt.Load() != second && m.lookedAt.Swap(second) != second
 }

@@ -1,8 +1,6 @@
 package engine
 
 import (
-	"context"
-
 	"github.com/valyala/fasthttp"
 )
 
@@ -20,7 +18,7 @@ func (l *Limiter[C]) Follow(c C, v Visit) error {
 			d.Refund()
 		}
 		if l.abandoned(c) { // the response has gone, and the Record will never be closed
-			d.ReleaseSlots(context.Background())
+			d.ReleaseSlots()
 		} else if refund {
 			v.record.Shown = false
 		}

@@ -13,7 +13,7 @@ import (
 func (l *Limiter[C]) Refuse(c C, v Visit) error {
 	r, m := v.record, v.mount
 	d := answer.Decision{Style: &l.style, Decision: v.decision}
-	looks := m.dueForALook(d.Now)
+	looks := m.dueForALook(d.At)
 	if looks && d.Outcome == core.Refused {
 		l.checkRefusedPeer(r)
 	}

@@ -1,22 +1,23 @@
 package request
 
 import (
-	"context"
 	"slices"
 
-	"github.com/limiter/limiter/internal/counting/count"
+	"github.com/limiter/limiter/internal/counting"
 	"github.com/limiter/limiter/internal/serving/answer"
 )
 
 // Spare returns the Decision that the next Add will keep.
-func (r *Record) Spare() *count.Decision {
-	d := r.Add(nil)
-	r.Decisions = r.Decisions[:len(r.Decisions)-1]
-	return d
+func (r *Record) Spare() *counting.Decision {
+	defer r.Undo()
+	return r.Add(nil)
 }
 
+// Undo forgets the last Decision, which took nothing.
+func (r *Record) Undo() { r.Decisions = r.Decisions[:len(r.Decisions)-1] }
+
 // Add returns a Decision to fill in, for the limiter that has style.
-func (r *Record) Add(style *answer.Style) *count.Decision {
+func (r *Record) Add(style *answer.Style) *counting.Decision {
 	n := len(r.Decisions)
 	if n == cap(r.Decisions) {
 		r.Decisions = append(r.Decisions, answer.Decision{})
@@ -24,7 +25,7 @@ func (r *Record) Add(style *answer.Style) *count.Decision {
 	r.Decisions = r.Decisions[:n+1]
 	d := &r.Decisions[n]
 	if d.Decision == nil {
-		d.Decision = count.NewDecision()
+		d.Decision = counting.NewDecision()
 	}
 	d.Style, r.Shown = style, false
 	return d.Decision
@@ -43,7 +44,7 @@ func (r *Record) Find(style *answer.Style) answer.Decision {
 // Recall reports whether the limiter that has style has counted the request already:
 // it may be mounted twice on the way, or the request re-routed. It returns the
 // Decision if that stopped the request.
-func (r *Record) Recall(style *answer.Style) (stopped *count.Decision, counted bool) {
+func (r *Record) Recall(style *answer.Style) (stopped *counting.Decision, counted bool) {
 	switch earlier := r.Find(style); {
 	case earlier.Decision == nil:
 		return nil, false
@@ -59,14 +60,14 @@ func (r *Record) Recall(style *answer.Style) (stopped *count.Decision, counted b
 // drop forgets a Decision that was refunded, so that the request can count anew.
 func (r *Record) drop(d answer.Decision) {
 	r.Decisions = slices.DeleteFunc(r.Decisions, func(other answer.Decision) bool { return other == d })
-	d.ReleaseSlots(context.Background())
+	d.ReleaseSlots()
 	d.Free()
 }
 
 func (r *Record) settle() {
 	for _, d := range r.Decisions {
 		if d.HoldsSlots() && r.asGoodAsWritten() {
-			d.ReleaseSlots(context.Background())
+			d.ReleaseSlots()
 		}
 		d.Refresh()
 	}
@@ -82,12 +83,7 @@ func (r *Record) asGoodAsWritten() bool {
 }
 
 func (r *Record) release() {
-	for i := range r.Decisions {
-		d := &r.Decisions[i]
-		d.ReleaseSlots(context.Background())
-		if d.Lent() {
-			d.Free()
-			d.Decision = nil
-		}
+	for _, d := range r.Decisions {
+		d.ReleaseSlots()
 	}
 }

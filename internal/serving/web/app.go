@@ -9,6 +9,7 @@ import (
 
 	"github.com/valyala/fasthttp"
 
+	"github.com/limiter/limiter/internal/counting"
 	"github.com/limiter/limiter/internal/report"
 	"github.com/limiter/limiter/internal/serving/clientaddr"
 )
@@ -26,6 +27,9 @@ type App struct {
 	CaseSensitive, StrictRouting, UnescapesPath, KeepsHeaderCase bool
 	// PlainErrors says that the app has Fiber's default ErrorHandler.
 	PlainErrors bool
+
+	// Limiters are shut down with the app.
+	Limiters counting.Group
 
 	router     *Router
 	routerOnce sync.Once

@@ -35,6 +35,9 @@ type Fiber[C any] struct {
 	// Endpoint returns the template of the route that will answer, or "".
 	Endpoint func(C, *App) string
 
+	// OnShutdown has the app call f after it has shut down.
+	OnShutdown func(c C, f func())
+
 	// NewError returns a *fiber.Error, and StatusOf the status that an error will get.
 	NewError func(status int, message string) error
 	StatusOf func(error) int

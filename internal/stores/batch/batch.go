@@ -6,11 +6,14 @@ import (
 	"time"
 
 	"github.com/limiter/limiter/internal/stores/breaker"
-	"github.com/limiter/limiter/storage"
 )
 
-// mergeDepth is how many of a key's entries a new operation is compared with.
-const mergeDepth = 4
+const (
+	// mergeDepth is how many of a key's entries a new call is compared with.
+	mergeDepth = 4
+	// mostMergedCost keeps the cost of merged calls from overflowing.
+	mostMergedCost = 1 << 32
+)
 
 // ending is a context that is only a channel, and so costs one allocation.
 type ending chan struct{}
@@ -39,6 +42,7 @@ type Batch struct {
 	single   [1]Entry // spares a lone request an allocation
 
 	sealed     bool // belongs to the goroutine that runs the batch
+	sending    atomic.Uint32
 	progressed atomic.Bool
 	finished   atomic.Bool
 	reported   atomic.Bool
@@ -46,11 +50,24 @@ type Batch struct {
 	// These are guarded by the Batcher's lock.
 	begun     bool
 	sentAt    time.Time     // if the pace matters
-	age       time.Duration // in steps, see timer.Step
+	age       time.Duration // in steps, see clock.Step
 	index     int           // in Batcher.running
 	expired   bool
 	suspicion *breaker.Suspicion
-	late      []func() // to call when it has finished
+}
+
+// The values of Batch.sending.
+const (
+	unsent = iota
+	sent
+	withdrawn
+)
+
+// Send must precede each write. From then on, a timeout leaves the batch's calls in
+// doubt. It returns false if the batch has timed out, and nothing may then be written.
+func (b *Batch) Send() bool {
+	b.sending.CompareAndSwap(unsent, sent)
+	return b.sending.Load() == sent && b.done.Err() == nil
 }
 
 // Context ends when the batch has timed out. It has no deadline.
@@ -87,12 +104,23 @@ func (b *Batch) Fail(err error) {
 	}
 }
 
-// add puts op in the batch. Its callers are concurrent, so any order is right.
-func (b *Batch) add(key string, op *storage.Op) Ticket {
+// Lose says that the store's reply is lost, so that any of them may have.
+func (b *Batch) Lose(err error) {
+	for i := range b.Entries() {
+		b.entries[i].Lose(err)
+	}
+}
+
+// add puts a call in the batch. Its callers are concurrent, so any order is right.
+func (b *Batch) add(call *Call) {
+	key := call.Key
+	call.batch = b
 	earlier := b.lastWith(key)
 	for i, depth := earlier, 0; i >= 0 && depth < mergeDepth; i, depth = b.entries[i].earlier, depth+1 {
-		if e := &b.entries[i]; e.merge(*op) {
-			return Ticket{batch: b, entry: i, ahead: e.Times - 1}
+		if op := &b.entries[i].Op; op.Like(&call.Op) && op.Cost <= mostMergedCost {
+			op.At, op.Repeats = max(op.At, call.Op.At), op.Repeats+1+call.Op.Repeats
+			call.entry, call.repeats = i, op.Repeats
+			return
 		}
 	}
 	if earlier >= 0 {
@@ -109,8 +137,9 @@ func (b *Batch) add(key string, op *storage.Op) Ticket {
 	default:
 		b.lane.latest[key] = len(b.entries)
 	}
-	b.entries = append(b.entries, Entry{Key: key, Op: *op, Times: 1, earlier: earlier})
-	return Ticket{batch: b, entry: len(b.entries) - 1}
+	call.entry, call.repeats = len(b.entries), call.Op.Repeats
+	b.batcher.entries++
+	b.entries = append(b.entries, Entry{Key: key, Op: call.Op, order: b.batcher.entries, earlier: earlier})
 }
 
 // lastWith returns the index of the last entry for key, or -1.

@@ -2,14 +2,12 @@ package batch
 
 import (
 	"context"
-	"errors"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/limiter/limiter/internal/clock"
 	"github.com/limiter/limiter/internal/stores/breaker"
-	"github.com/limiter/limiter/internal/timer"
-	"github.com/limiter/limiter/storage"
 )
 
 // Batcher serves all the limiters of a process that count in one store.
@@ -24,6 +22,7 @@ type Batcher struct {
 	lanes   map[string]*lane
 	running []*Batch // in the store, and not timed out
 	ticking bool
+	entries uint64 // so far
 }
 
 // New returns a Batcher. changed is called with the cause when the store goes
@@ -46,7 +45,7 @@ func (b *Batcher) Allow(timeout time.Duration) {
 // Timeout is how long the store has to answer.
 func (b *Batcher) Timeout() time.Duration { return time.Duration(b.timeout.Load()) }
 
-// Bulk is how many operations to hand to ApplyAll at a time, in the background.
+// Bulk is how many calls to hand to DoAll at a time, in the background.
 func (b *Batcher) Bulk() int {
 	if b.driver.Grouping == ByServer {
 		return 512
@@ -73,35 +72,30 @@ func (b *Batcher) serverOf(key string) string {
 	return b.driver.Server(key)
 }
 
-// Apply sends one operation, and waits for timeout or until ctx ends.
-func (b *Batcher) Apply(ctx context.Context, key string, op *storage.Op, timeout time.Duration) (answer Answer) {
-	server := b.serverOf(key)
-	mayRunAlone := b.driver.RunAlone != nil && ctx.Done() == nil && timeout >= b.Timeout()
+// Do makes one call, and waits for its answer or for timeout.
+func (b *Batcher) Do(call *Call, timeout time.Duration) {
+	server := b.serverOf(call.Key)
+	mayRunAlone := b.driver.RunAlone != nil && timeout >= b.Timeout()
 
 	b.mu.Lock()
-	l := b.laneOf(server, key)
+	l := b.laneOf(server, call.Key)
 	alone := mayRunAlone && l.quiet && l.senders == 0
-	ticket := b.join(l, key, op, timeout)
-	alone = alone && ticket.batch != nil
+	b.join(l, call, timeout)
+	alone = alone && call.batch != nil
 	if alone {
 		l.open = nil
 		l.senders++
-		ticket.batch.sealed = true
-		b.begin(ticket.batch)
+		call.batch.sealed = true
+		b.begin(call.batch)
 	} else {
 		b.dispatch(l)
 	}
 	b.mu.Unlock()
 
 	if alone {
-		b.runAlone(ticket.batch)
-	} else if timeout < b.Timeout() {
-		var answers [1]Answer
-		b.await(ctx, []Ticket{ticket}, answers[:], timeout)
-		return answers[0]
+		b.runAlone(call.batch)
 	}
-	ticket.wait(ctx, &answer)
-	return answer
+	b.await(timeout, call)
 }
 
 func (b *Batcher) runAlone(batch *Batch) {
@@ -113,34 +107,27 @@ func (b *Batcher) runAlone(batch *Batch) {
 	b.dispatch(batch.lane)
 }
 
-// FewRequests is how many ApplyAll serves without an allocation: a key's limits, and its guard.
-const FewRequests = 9
-
-// ApplyAll is Apply for several operations, which share a call where they can.
-// It fills in an answer for each.
-func (b *Batcher) ApplyAll(ctx context.Context, requests []Request, answers []Answer, timeout time.Duration) {
-	servers := make([]string, 0, FewRequests)
-	for i := range requests {
-		servers = append(servers, b.serverOf(requests[i].Key))
+// DoAll is Do for several calls, which share a round trip where they can.
+func (b *Batcher) DoAll(calls []*Call, timeout time.Duration) {
+	servers := make([]string, 0, 8)
+	for _, call := range calls {
+		servers = append(servers, b.serverOf(call.Key))
 	}
-	tickets := make([]Ticket, 0, FewRequests)
 	b.mu.Lock()
-	for i := range requests {
-		r := &requests[i]
-		tickets = append(tickets, b.join(b.laneOf(servers[i], r.Key), r.Key, &r.Op, timeout))
+	for i, call := range calls {
+		b.join(b.laneOf(servers[i], call.Key), call, timeout)
 	}
-	for _, t := range tickets {
-		if t.batch != nil {
-			b.dispatch(t.batch.lane)
+	for _, call := range calls {
+		if call.batch != nil {
+			b.dispatch(call.batch.lane)
 		}
 	}
 	b.mu.Unlock()
-
-	b.await(ctx, tickets, answers, timeout)
+	b.await(timeout, calls...)
 }
 
-// join adds an operation to the lane's open batch.
-func (b *Batcher) join(l *lane, key string, op *storage.Op, timeout time.Duration) Ticket {
+// join adds a call to the lane's open batch, or else answers it with an error.
+func (b *Batcher) join(l *lane, call *Call, timeout time.Duration) {
 	err := b.blocked(l)
 	if l.overdue != nil && l.overdue.done.Err() != nil {
 		l.overdue = nil
@@ -150,29 +137,48 @@ func (b *Batcher) join(l *lane, key string, op *storage.Op, timeout time.Duratio
 	}
 	if err != nil {
 		b.dropIfIdle(l)
-		return Ticket{err: err}
+		call.Answer = Answer{Err: err, Reported: true}
+		return
 	}
 	if l.open == nil {
 		l.open = b.newBatch(l)
 	}
-	return l.open.add(key, op)
+	l.open.add(call)
 }
 
-// await waits for answers. A caller with a shorter timeout than the Batcher's
-// keeps its own time, and spares those like it the same wait.
-func (b *Batcher) await(ctx context.Context, tickets []Ticket, answers []Answer, timeout time.Duration) {
+// await gives calls their answers. A caller with a shorter timeout than the
+// Batcher's keeps its own time, and spares those like it the same wait.
+func (b *Batcher) await(timeout time.Duration, calls ...*Call) {
+	var impatient <-chan struct{}
 	if timeout < b.Timeout() {
-		var cancel context.CancelFunc
-		ctx, cancel = timer.WithTimeout(ctx, timeout, ErrTimeout)
+		ctx, cancel := clock.WithTimeout(context.Background(), timeout, ErrTimeout)
 		defer cancel()
+		impatient = ctx.Done()
 	}
-	for i, t := range tickets {
-		t.wait(ctx, &answers[i])
-		if answers[i].Late != nil && errors.Is(context.Cause(ctx), ErrTimeout) {
-			answers[i].Repeated = t.batch.reported.Swap(true)
+	for _, call := range calls {
+		batch := call.batch
+		if batch == nil {
+			continue
+		}
+		if !batch.wait(impatient) {
 			b.mu.Lock()
-			t.batch.lane.overdue, t.batch.lane.overdueBy = t.batch, timeout
+			batch.lane.overdue, batch.lane.overdueBy = batch, timeout
 			b.mu.Unlock()
 		}
+		call.collect()
+	}
+}
+
+// wait reports whether the batch ended before its caller ran out of patience.
+func (b *Batch) wait(impatient <-chan struct{}) bool {
+	if impatient == nil {
+		<-b.done
+		return true
+	}
+	select {
+	case <-b.done:
+		return true
+	case <-impatient:
+		return false
 	}
 }

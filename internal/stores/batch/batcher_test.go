@@ -1,7 +1,6 @@
 package batch
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"strings"
@@ -15,7 +14,12 @@ import (
 	"github.com/limiter/limiter/storage"
 )
 
-var take = storage.Op{Max: 100, Cost: 1, Window: 60_000, Now: 1}
+var take = storage.Op{Cost: 1, At: 1, Limits: []storage.Limit{{Max: 100, Window: 60e6}}}
+
+func resultOf(c *Call) storage.Result {
+	_, res := storage.Apply(c.Found, c.Op)
+	return res
+}
 
 // distant is a store that takes delay to answer, whatever its context says.
 type distant struct {
@@ -51,23 +55,27 @@ func (s *distant) run(b *Batch) {
 		s.mu.Unlock()
 		defer func() { s.mu.Lock(); s.now--; s.mu.Unlock() }()
 	}
+	b.Send()
 	time.Sleep(time.Duration(s.delay.Load()))
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for i := range entries {
-		s.states[entries[i].Key] = entries[i].Apply(s.states[entries[i].Key])
+		e := &entries[i]
+		e.Found = s.states[e.Key]
+		s.states[e.Key], _ = storage.Apply(e.Found, e.Op)
 	}
 }
 
 // stream sends n requests over 10 keys, one each pause, and returns their answers.
-func (s *distant) stream(n int, pause, timeout time.Duration) (answers []Answer, longest time.Duration) {
-	answers = make([]Answer, n)
+func (s *distant) stream(n int, pause, timeout time.Duration) (answers []Call, longest time.Duration) {
+	answers = make([]Call, n)
 	waits := make([]time.Duration, n)
 	var wg sync.WaitGroup
 	for i := range n {
 		wg.Go(func() {
 			start := time.Now()
-			answers[i] = s.Apply(context.Background(), fmt.Sprint("key", i%10), &take, timeout)
+			answers[i] = Call{Key: fmt.Sprint("key", i%10), Op: take}
+			s.Do(&answers[i], timeout)
 			waits[i] = time.Since(start)
 		})
 		time.Sleep(pause)
@@ -94,7 +102,7 @@ func TestAQueueIsNotAFailure(t *testing.T) {
 			if a.Err != nil {
 				t.Fatal(a.Err)
 			}
-			if a.Allowed {
+			if resultOf(&a).Allowed {
 				admitted++
 			}
 		}
@@ -109,18 +117,14 @@ func TestAFrozenStoreIsWaitedForOnce(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := newDistant(10 * time.Second)
 		answers, longest := s.stream(900, time.Millisecond, time.Second)
-		failures := 0
-		var ran atomic.Int64
+		var failures int
+		var sent int64
 		for _, a := range answers {
-			if !a.Repeated {
+			if !a.Reported {
 				failures++
 			}
-			if a.Late != nil {
-				a.Late.Then(func() {
-					if late, _ := a.Late.Answered(); late.Allowed {
-						ran.Add(1)
-					}
-				})
+			if a.Sent {
+				sent++
 			}
 		}
 		after, waited := s.stream(100, 10*time.Millisecond, time.Second)
@@ -132,10 +136,10 @@ func TestAFrozenStoreIsWaitedForOnce(t *testing.T) {
 		defer s.mu.Unlock()
 		var stored int64
 		for i := range 10 {
-			stored += s.states[fmt.Sprint("key", i)].Count
+			stored += resultOf(&Call{Answer: Answer{Found: s.states[fmt.Sprint("key", i)]}, Op: storage.Op{Kind: storage.Peek, Limits: take.Limits}}).Usages[0].Used
 		}
-		if longest > 1100*time.Millisecond || failures != s.calls || s.outages != 1 || stored == 0 || ran.Load() != stored {
-			t.Errorf("waited %v; %d failures for %d calls; %d outages; told of %d late takes of %d", longest, failures, s.calls, s.outages, ran.Load(), stored)
+		if longest > 1100*time.Millisecond || failures != s.calls || s.outages != 1 || stored == 0 || sent != stored {
+			t.Errorf("waited %v; %d failures for %d calls; %d outages; %d takes were said to be sent, and %d ran", longest, failures, s.calls, s.outages, sent, stored)
 		}
 	})
 }
@@ -157,23 +161,42 @@ func TestAShortTimeoutIsItsLimitersAlone(t *testing.T) {
 
 func TestMergedRequestsAnswerAsOneByOne(t *testing.T) {
 	for cost := range int64(5) {
-		op := storage.Op{Max: 10, Cost: cost, Window: 1000, Now: 1}
-		e := Entry{Op: op, Times: 14}
-		final := e.Apply(storage.State{})
+		op := storage.Op{Cost: cost, At: 1, Limits: []storage.Limit{{Max: 10, Window: 1000}}, Lockout: []int64{5000}}
+		calls := make([]*Call, 14)
+		for i := range calls {
+			calls[i] = &Call{Key: "key", Op: op}
+		}
+		s := newDistant(0)
+		s.DoAll(calls, time.Minute)
 		var state storage.State
-		for ahead := range e.Times {
+		for i, call := range calls {
 			var want storage.Result
 			state, want = storage.Apply(state, op)
-			var a Answer
-			e.answer(ahead, &a)
-			got := a.Result
-			got.State = want.State // that of the last one admitted
-			if got != want {
-				t.Errorf("cost %d, request %d: got %+v, want %+v", cost, ahead, got, want)
+			got := resultOf(call)
+			if a, b := got.Usages[0], want.Usages[0]; got.Allowed != want.Allowed || a.Remaining != b.Remaining || a.Wait != b.Wait {
+				t.Errorf("cost %d, request %d: got %+v, want %+v", cost, i, got, want)
 			}
 		}
-		if final != state {
-			t.Errorf("cost %d: left %+v, want %+v", cost, final, state)
+		if s.states["key"] != state || s.calls != 1 {
+			t.Errorf("cost %d: %d calls left %x, want one that leaves %x", cost, s.calls, s.states["key"].Bytes(), state.Bytes())
 		}
 	}
+}
+
+func TestACallThatTimesOutBeforeItsWriteIsNeverSent(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var wrote atomic.Bool
+		slowRead := New(Driver{Calls: 1, Run: func(b *Batch) {
+			if b.Key() == "key" {
+				time.Sleep(time.Minute)
+				wrote.Store(b.Send())
+			}
+		}}, time.Second, func(error) {})
+		call := &Call{Key: "key", Op: take}
+		slowRead.Do(call, time.Second)
+		time.Sleep(time.Hour)
+		if !errors.Is(call.Err, ErrTimeout) || call.Sent || wrote.Load() {
+			t.Errorf("got %+v, and the write went ahead: %v; want a timeout and no write", call.Answer, wrote.Load())
+		}
+	})
 }

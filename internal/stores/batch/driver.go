@@ -2,20 +2,27 @@
 // that are waiting anyway travel together, calls are timed, and a breaker stops
 // them while the store is down. There is no timer to fill a batch, and no
 // goroutine while all is idle and well.
+//
+// There is one rule for a call that gets no answer: if it was sent, it is taken to have run.
 package batch
 
-import "fmt"
+import (
+	"context"
+	"fmt"
+)
 
 // Driver is a kind of store.
 type Driver struct {
-	// Run answers each of a batch's entries. It may outlast the timeout: its
-	// callers leave, and their counts are put right when it returns.
+	// Run answers each of a batch's entries. It may outlast the timeout, but its
+	// callers have then left.
 	Run func(*Batch)
 	// RunAlone, if set, is a Run that gives up by itself at the batch's timeout.
 	// A lone caller runs it on its own goroutine, which saves half a round trip.
 	RunAlone func(*Batch)
 	// Server, if set, names the server that holds a key.
 	Server func(key string) string
+	// HasOldKeys, if set, reports whether any key of format 1 is alive. It may be slow.
+	HasOldKeys func(context.Context) (bool, error)
 
 	Grouping Grouping
 	// Calls is how many batches of one group may be in the store at once.

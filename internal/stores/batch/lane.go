@@ -105,9 +105,6 @@ func (b *Batcher) turnAway(l *lane) bool {
 	batch.reported.Store(true)
 	batch.finished.Store(true)
 	close(batch.done)
-	if len(batch.late) > 0 {
-		go batch.callLate()
-	}
 	return true
 }
 
@@ -176,14 +173,13 @@ func (b *Batcher) finish(batch *Batch) {
 	}
 	l.answeredAfter(took)
 	l.lastSize = len(entries)
-	l.quiet = fault == nil && !batch.expired && len(entries) == 1 && entries[0].Times == 1
+	l.quiet = fault == nil && !batch.expired && len(entries) == 1 && entries[0].Op.Repeats == 0
 	batch.finished.Store(true)
 	b.mu.Unlock()
 
 	if !batch.expired {
 		close(batch.done)
 	}
-	batch.callLate()
 }
 
 // judge tells the breaker of a batch that failed before the timeout.
@@ -194,11 +190,5 @@ func (b *Batcher) judge(batch *Batch, fault *Entry) {
 		b.breaker.Confirm(batch.suspicion, fault.err)
 	default:
 		b.breaker.Suspect(batch.lane.server, fault.Key)
-	}
-}
-
-func (b *Batch) callLate() {
-	for _, f := range b.late {
-		f()
 	}
 }

@@ -1,11 +1,10 @@
 package batch
 
 import (
-	"context"
-	"fmt"
 	"math"
 	"time"
 
+	"github.com/limiter/limiter/internal/clock"
 	"github.com/limiter/limiter/internal/keyhash"
 	"github.com/limiter/limiter/storage"
 )
@@ -19,6 +18,8 @@ const (
 	probeKeys  = 8
 )
 
+var probeLimit = []storage.Limit{{Max: math.MaxInt64, Window: time.Second.Microseconds()}}
+
 // probe counts one request under a key of its own, on the server that holds failed.
 func (b *Batcher) probe(failed string) error {
 	if b.probes.Add(1) > mostProbes {
@@ -27,9 +28,9 @@ func (b *Batcher) probe(failed string) error {
 	}
 	server := b.serverOf(failed)
 	batch := b.newBatch(&lane{name: probeLane, server: server})
-	op := storage.Op{Kind: storage.Take, Max: math.MaxInt64, Cost: 1, Window: 1000, Now: time.Now().UnixMilli()}
-	ticket := batch.add(b.probeKey(failed, server), &op)
+	call := &Call{Key: b.probeKey(failed, server), Op: storage.Op{At: clock.Now(), Cost: 1, Limits: probeLimit}}
 	b.mu.Lock()
+	batch.add(call)
 	b.begin(batch)
 	b.mu.Unlock()
 	go func() {
@@ -37,9 +38,9 @@ func (b *Batcher) probe(failed string) error {
 		batch.run(b.driver.Run)
 		b.finish(batch)
 	}()
-	var answer Answer
-	ticket.wait(context.Background(), &answer)
-	return answer.Err
+	<-batch.done
+	call.collect()
+	return call.Err
 }
 
 // probeKey has the prefix of failed, which an ACL may require. Probes take turns
@@ -47,7 +48,7 @@ func (b *Batcher) probe(failed string) error {
 func (b *Batcher) probeKey(failed, server string) (key string) {
 	first := int(b.probeTurn.Add(1) % probeKeys)
 	for i := range 1000 {
-		key = fmt.Sprintf("%s%032x", keyhash.PrefixOf(failed), first+i)
+		key = keyhash.Beside(failed, uint64(first+i))
 		if b.serverOf(key) == server {
 			break
 		}

@@ -3,7 +3,7 @@ package batch
 import (
 	"time"
 
-	"github.com/limiter/limiter/internal/timer"
+	"github.com/limiter/limiter/internal/clock"
 )
 
 // watch starts to time a batch. One timer serves all the batches, because to set
@@ -28,8 +28,8 @@ func (b *Batcher) unwatch(batch *Batch) {
 
 func (b *Batcher) tickLater() {
 	b.ticking = true
-	step := (b.Timeout() + timer.Steps - 1) / timer.Steps
-	timer.Step(step, func() { b.tick(step) })
+	step := (b.Timeout() + clock.Steps - 1) / clock.Steps
+	clock.Step(step, func() { b.tick(step) })
 }
 
 // tick ages the running batches. Halfway to the timeout it starts a probe, so
@@ -62,6 +62,7 @@ func (b *Batcher) tick(step time.Duration) {
 func (b *Batcher) expire(batch *Batch) {
 	b.unwatch(batch)
 	batch.expired = true
+	batch.sending.CompareAndSwap(unsent, withdrawn)
 	batch.lane.close(batch)
 	batch.lane.stuck++
 	batch.lane.quiet = false

@@ -13,7 +13,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/limiter/limiter/internal/timer"
+	"github.com/limiter/limiter/internal/clock"
 )
 
 const probeEvery = 500 * time.Millisecond
@@ -100,7 +100,7 @@ func (b *Breaker) check(s *Suspicion) {
 func (b *Breaker) probeLater() {
 	if !b.probing {
 		b.probing = true
-		timer.WhileUsed(b, probeEvery, (*Breaker).probeAll)
+		clock.WhileUsed(b, probeEvery, (*Breaker).probeAll)
 	}
 }
 

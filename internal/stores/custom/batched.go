@@ -2,6 +2,7 @@ package custom
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"time"
 
@@ -30,6 +31,15 @@ func (c *Batched) Apply(ctx context.Context, key string, op storage.Op) (storage
 		return storage.Result{}, err
 	}
 	c.start.Do(func() { c.batcher = batch.New(c.Driver, directTimeout, func(error) {}) })
-	answer := c.batcher.Apply(ctx, key, &op, directTimeout)
-	return answer.Result, answer.Err
+	call := &batch.Call{Key: key, Op: op}
+	call.Op.Limits, call.Op.Lockout, call.Op.Changes = slices.Clone(op.Limits), slices.Clone(op.Lockout), slices.Clone(op.Changes)
+	c.batcher.Do(call, directTimeout)
+	if call.Err != nil {
+		return storage.Result{}, call.Err
+	}
+	_, res := storage.Apply(call.Found, call.Op)
+	if op.Kind == storage.Reset {
+		return res, nil
+	}
+	return res, new(storage.Record).Decode(call.Found)
 }

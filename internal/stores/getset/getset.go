@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/limiter/limiter/internal/stores/batch"
-	"github.com/limiter/limiter/internal/stores/stored"
 )
 
 // Store is the part of fiber.Storage that counting needs.
@@ -53,17 +52,20 @@ func run(store contextStore, b *batch.Batch) {
 		return
 	}
 	entries := b.Entries() // with those who came during the Get
-	value := stored.Read(found)
+	value := batch.Read(found)
 	for i := range entries {
 		value.Apply(&entries[i])
 	}
 	if !value.Changed() {
 		return
 	}
+	if !b.Send() {
+		b.Fail(batch.ErrNotSent)
+		return
+	}
 	b.Progress()
 	err = store.SetWithContext(ctx, b.Key(), value.Bytes(), value.TTL())
 	for i := 0; err != nil && i < len(entries); i++ {
-		entries[i].Fail(err)
 		entries[i].FailWrite(err)
 	}
 }

@@ -3,8 +3,7 @@ package getset
 import (
 	"sync"
 
-	"github.com/limiter/limiter/internal/format"
-	"github.com/limiter/limiter/internal/stores/stored"
+	"github.com/limiter/limiter/internal/text"
 	"github.com/limiter/limiter/storage"
 )
 
@@ -13,7 +12,8 @@ var memoryLocks [256]sync.Mutex
 
 // InMemory applies op in gofiber's memory driver. That driver cannot stall, so a
 // lock, which the key's hash picks, does the work of a queue and a timeout.
-func InMemory(store Store, key string, hash uint64, op *storage.Op, res *storage.Result) error {
+// It leaves the key's record in record.
+func InMemory(store Store, key string, hash uint64, op *storage.Op, record *storage.Record, res *storage.Result) error {
 	mu := &memoryLocks[uint8(hash)]
 	mu.Lock()
 	defer mu.Unlock()
@@ -21,13 +21,12 @@ func InMemory(store Store, key string, hash uint64, op *storage.Op, res *storage
 	if err != nil {
 		return err
 	}
-	found, ours := format.Decode(value)
-	if !ours && op.Kind != storage.Reset {
-		return storage.ErrForeignValue
+	err = record.Decode(storage.StateOf(text.String(value))) // the driver never changes what it has handed out
+	if err != nil && op.Kind != storage.Reset {
+		return err
 	}
-	state := storage.State(found).Next(op, res)
-	if ours && state == storage.State(found) {
+	if !record.Apply(op, res) {
 		return nil
 	}
-	return store.Set(key, format.Encode(format.State(state)), stored.TTL(state, *op))
+	return store.Set(key, record.Bytes(), record.TTL(op))
 }

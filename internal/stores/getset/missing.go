@@ -3,8 +3,7 @@ package getset
 import (
 	"bytes"
 	"context"
-	"crypto/rand"
-	"encoding/hex"
+	"math/rand/v2"
 	"regexp"
 	"strings"
 	"sync/atomic"
@@ -45,7 +44,7 @@ func (s *missesAsErrors) isMiss(ctx context.Context, key string, err error) bool
 	if learned := s.learned.Load(); learned != nil {
 		return text == *learned
 	}
-	if s.answersNil.Load() || batch.Interrupted(err) || ctx.Err() != nil || !s.meansMissing(ctx, keyhash.PrefixOf(key), text) {
+	if s.answersNil.Load() || batch.Interrupted(err) || ctx.Err() != nil || !s.meansMissing(ctx, key, text) {
 		return false
 	}
 	s.learned.Store(&text)
@@ -54,23 +53,17 @@ func (s *missesAsErrors) isMiss(ctx context.Context, key string, err error) bool
 
 // meansMissing reports whether a new key gives this error until it is written,
 // while another still does afterwards. An outage that ends meanwhile fails that.
-func (s *missesAsErrors) meansMissing(ctx context.Context, prefix, text string) bool {
+func (s *missesAsErrors) meansMissing(ctx context.Context, near, text string) bool {
 	gives := func(key string) bool {
 		_, err := s.contextStore.GetWithContext(ctx, key)
 		return err != nil && wording(err, key) == text
 	}
-	key, marker := newKey(prefix), []byte("marker")
+	key, marker := keyhash.Beside(near, rand.Uint64()), []byte("marker")
 	if !gives(key) || s.SetWithContext(ctx, key, marker, time.Minute) != nil {
 		return false
 	}
 	value, err := s.contextStore.GetWithContext(ctx, key)
-	return err == nil && bytes.Equal(value, marker) && gives(newKey(prefix))
+	return err == nil && bytes.Equal(value, marker) && gives(keyhash.Beside(near, rand.Uint64()))
 }
 
 func wording(err error, key string) string { return strings.ReplaceAll(err.Error(), key, "") }
-
-func newKey(prefix string) string {
-	var random [16]byte
-	_, _ = rand.Read(random[:]) // never fails
-	return prefix + hex.EncodeToString(random[:])
-}

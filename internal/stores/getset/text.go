@@ -8,8 +8,6 @@ import (
 	"sync/atomic"
 	"time"
 	"unicode/utf8"
-
-	"github.com/limiter/limiter/internal/format"
 )
 
 const (
@@ -78,14 +76,16 @@ func (s *valuesAsText) keepCopy(key string, value []byte) {
 
 func fromText(value []byte) ([]byte, bool) {
 	digits, found := bytes.CutPrefix(value, []byte(textPrefix))
-	if !found || len(digits) != 2*format.Size {
+	if !found {
 		return nil, false
 	}
 	decoded, err := hex.AppendDecode(nil, digits)
 	return decoded, err == nil
 }
 
-// damaged reports whether value is one of ours with some bytes replaced by U+FFFD.
+// damaged reports whether value is one of ours, of either format, with some bytes replaced by U+FFFD.
 func damaged(value []byte) bool {
-	return len(value) > format.Size && bytes.HasPrefix(value, []byte{1, 0}) && bytes.Contains(value, []byte("\uFFFD"))
+	const formatOneSize = 25
+	ours := len(value) > formatOneSize && (value[0] == 1 || value[0] == 2) && value[1] <= 1
+	return ours && utf8.Valid(value) && bytes.Contains(value, []byte("\uFFFD"))
 }

@@ -1,161 +1,167 @@
 package ledger
 
 import (
-	"time"
-	"unique"
+	"slices"
+	"strings"
+	"sync"
 
 	"github.com/limiter/limiter/internal/keyhash"
 	"github.com/limiter/limiter/storage"
 )
 
-// evictionCandidates is how many keys a full ledger compares, to drop the least.
-const evictionCandidates = 8
+const (
+	// evictionCandidates is how many keys a full ledger compares, to drop the least.
+	evictionCandidates = 8
+	// mostChanges is room for a few windows of each count in a record.
+	mostChanges = 3 * storage.MostCounts
+)
 
-// debt is what the store's count lacks, for one key and window. Its stripe's
-// lock guards it. A request that it holds may outlive its place in the ledger,
-// and a refund then files it again.
+// debt is what the store's record lacks, for one key. Its stripe's lock guards it.
 type debt struct {
-	hash  keyhash.Hash
-	slot  uint64
-	limit unique.Handle[storage.Op] // the fields that describe the limit
-
-	end      int64 // of the window: the store's own, once it has taken a part
-	amount   int64 // below 0 if the store has charged too much
-	forgiven int64 // by a reset, so that there is nothing to refund
-	open     *openCalls
-	block    *storage.Op // in place of an amount
-
-	paying *payment
-	next   *debt // of the same key
-	filed  bool
+	hash    keyhash.Hash
+	local   uint64
+	changes []storage.Change // one for each limit and window
+	penalty *storage.Penalty // replaced and never changed
+	paying  *payment
 }
 
-// payment returns the operation that adds amount to the store's count.
-func (d *debt) payment(amount, now int64) storage.Op {
-	if d.block != nil {
-		block := *d.block
-		block.Now = now
-		return block
-	}
-	op := d.limit.Value()
-	op.Kind, op.Cost, op.Charged, op.Now = storage.Charge, amount, d.end, now
-	if amount < 0 {
-		op.Kind, op.Cost = storage.Refund, -amount
+// payment returns the operation that pays d.
+func (d *debt) payment(now int64) storage.Op {
+	op := storage.Op{Kind: storage.Adjust, Guessed: true, At: now, Changes: d.changes}
+	if d.penalty != nil {
+		op.Penalty = *d.penalty
 	}
 	return op
 }
 
-func (d *debt) expired(now int64) bool {
-	return now >= storage.State{End: d.end}.Expires(d.limit.Value())
-}
-
-// deductForgiven returns how much of a refund is still charged.
-func (d *debt) deductForgiven(refund int64) int64 {
-	forgiven := min(refund, d.forgiven)
-	d.forgiven -= forgiven
-	return refund - forgiven
-}
-
-// debtFor returns the debt for the window of op, which may be new and not filed.
-// A bucket has one debt, which matters until the view is full again.
-func (l *Ledger) debtFor(s *stripe, h *Hit, op *storage.Op) *debt {
-	end := op.Charged
-	if op.Kind != storage.Refund {
-		end = l.view.Load(h.Slot, op).End
+// owe adds a change to d. step has the key's standing after it.
+func (l *Ledger) owe(d *debt, change storage.Change, step *Step) {
+	i := slices.IndexFunc(step.Result.Usages, func(u storage.Usage) bool { return u.Limit.ID == change.Limit.ID })
+	usage := &step.Result.Usages[i]
+	isBucket := change.Limit.Algorithm == storage.Bucket
+	if change.Mark.Time == 0 || isBucket {
+		change.Mark = storage.Mark{Time: usage.Mark.Time}
 	}
-	for d := s.debts[h.Slot]; d != nil; d = d.next {
-		if d.forgiven == 0 && d.block == nil && (d.end == end || op.Burst > 0) {
-			d.end = max(d.end, end)
-			return d
+	change.Limit = l.limits.copyOf(change.Limit)
+	if sum := d.add(change); isBucket {
+		sum.Amount = min(sum.Amount, usage.Used) // the rest has been refilled
+	}
+}
+
+// add returns the change that now includes the given one.
+func (d *debt) add(change storage.Change) *storage.Change {
+	for i := range d.changes {
+		sum := &d.changes[i]
+		if sum.Limit.ID == change.Limit.ID && (sum.Mark == change.Mark || change.Limit.Algorithm == storage.Bucket) {
+			sum.Amount = min(sum.Amount+change.Amount, storage.MaxCount)
+			sum.Mark.Time = max(sum.Mark.Time, change.Mark.Time)
+			return sum
 		}
 	}
-	return newDebt(h, op, end)
+	d.changes = append(d.changes[max(len(d.changes)+1-mostChanges, 0):], change)
+	return &d.changes[len(d.changes)-1]
 }
 
-func newDebt(h *Hit, op *storage.Op, end int64) *debt {
-	limit := *op
-	limit.Kind, limit.Cost, limit.Now, limit.Charged, limit.Ends = 0, 0, 0, 0, 0
-	return &debt{hash: h.Hash, slot: h.Slot, limit: unique.Make(limit), end: end}
-}
-
-// file keeps d in the ledger for as long as something is owed or unknown.
-func (l *Ledger) file(s *stripe, d *debt, now int64) {
-	if !d.filed {
-		first := s.debts[d.slot]
-		if first == nil {
-			l.makeRoom(s)
-		}
-		d.filed, d.next = true, first
-		s.debts[d.slot] = d
-	}
-	l.prune(s, d.slot, func(d *debt) bool { return d.closed(now) })
-	l.payLater(shortestPause)
-}
-
-// closed reports whether d is of no more use. A call that is out can still land in a later window.
-func (d *debt) closed(now int64) bool {
-	if d.open != nil {
-		return d.expired(now - time.Minute.Milliseconds())
-	}
-	return d.amount == 0 && d.block == nil || d.expired(now)
-}
-
-// prune drops some of a key's debts.
-func (l *Ledger) prune(s *stripe, slot uint64, drop func(*debt) bool) {
-	old := s.debts[slot]
-	first := old
-	for link := &first; *link != nil; {
-		if d := *link; drop(d) {
-			*link = d.next
-			d.filed, d.next = false, nil
-		} else {
-			link = &d.next
-		}
-	}
+// notePenalty owes what op has done to the view's penalty. The rest came from the
+// store, where it may since have been lifted.
+func (d *debt) notePenalty(op *storage.Op, before, after storage.Penalty) {
+	owed := d.payment(0).Penalty
 	switch {
-	case first == old:
-	case first != nil:
-		s.debts[slot] = first
-	default:
-		l.keys.Add(-1)
-		delete(s.debts, slot)
-		if len(s.debts) == 0 {
-			s.debts = nil // a map never shrinks
-		}
+	case op.Kind == storage.Reset || op.Kind == storage.Unblock:
+		owed = storage.Penalty{}
+	case op.Kind == storage.Block:
+		owed.Lengthen(op.Penalty)
+	case after.LockedUntil != before.LockedUntil || owed.Lockouts > 0:
+		after.BlockedUntil = owed.BlockedUntil
+		owed = after
+	}
+	d.setPenalty(owed)
+}
+
+func (d *debt) setPenalty(p storage.Penalty) {
+	d.penalty = nil
+	if p != (storage.Penalty{}) {
+		d.penalty = new(storage.Penalty)
+		*d.penalty = p
+	}
+}
+
+// file keeps d in the ledger for as long as something is owed.
+func (l *Ledger) file(s *stripe, d *debt, now int64) {
+	d.changes = slices.DeleteFunc(d.changes, func(c storage.Change) bool { return c.Amount == 0 || c.Ends() <= now })
+	if d.penalty != nil && d.penalty.Ends() <= now {
+		d.penalty = nil
+	}
+	filed := s.debts[d.local] == d
+	switch open := len(d.changes) > 0 || d.penalty != nil || d.paying != nil; {
+	case open && !filed:
+		l.makeRoom(s)
+		s.debts[d.local] = d
+		l.payLater(shortestPause)
+	case filed && !open:
+		l.drop(s, d)
+	}
+}
+
+func (l *Ledger) drop(s *stripe, d *debt) {
+	l.keys.Add(-1)
+	delete(s.debts, d.local)
+	if len(s.debts) == 0 {
+		s.debts = nil // a map never shrinks
 	}
 }
 
 // makeRoom prepares s for one more key.
 func (l *Ledger) makeRoom(s *stripe) {
-	if l.keys.Add(1) > l.maxKeys && len(s.debts) > 0 {
+	if l.keys.Add(1) > l.maxKeys {
 		var least *debt
 		seen := 0
 		for _, d := range s.debts { // in random order
-			if least == nil || d.block == nil && d.amount < least.amount || least.block != nil {
+			if d.paying == nil && (least == nil || d.worth() < least.worth()) {
 				least = d
 			}
-			seen++
-			if seen == evictionCandidates {
+			if seen++; seen == evictionCandidates {
 				break
 			}
 		}
-		l.prune(s, least.slot, func(d *debt) bool { d.writeOff(); return true })
+		if least != nil {
+			l.drop(s, least)
+		}
 	}
 	if s.debts == nil {
 		s.debts = map[uint64]*debt{}
 	}
 }
 
-// writeOff gives up what has not been charged.
-func (d *debt) writeOff() {
-	d.forgiven += max(d.amount, 0)
-	d.amount, d.block = min(d.amount, 0), nil
+func (d *debt) worth() (worth int64) {
+	if d.penalty != nil {
+		return storage.MaxCount
+	}
+	for _, change := range d.changes {
+		worth = max(worth, change.Amount)
+	}
+	return worth
 }
 
-// forgive follows a reset that did not reach the store.
-func (l *Ledger) forgive(s *stripe, slot uint64) {
-	l.prune(s, slot, func(d *debt) bool {
-		d.writeOff()
-		return d.amount == 0 && d.open == nil
-	})
+// limitCopies lets all the debts under one limit share a copy of it that never changes.
+type limitCopies struct {
+	mu     sync.Mutex
+	copies map[storage.Limit]*storage.Limit
+}
+
+const mostCopies = 1000
+
+func (c *limitCopies) copyOf(limit *storage.Limit) *storage.Limit {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if known := c.copies[*limit]; known != nil {
+		return known
+	}
+	if c.copies == nil || len(c.copies) == mostCopies {
+		c.copies = map[storage.Limit]*storage.Limit{}
+	}
+	fresh := *limit
+	fresh.Name = strings.Clone(limit.Name)
+	c.copies[fresh] = &fresh
+	return &fresh
 }

@@ -1,13 +1,11 @@
 package ledger
 
 import (
-	"context"
-	"slices"
 	"sync"
 	"time"
 
+	"github.com/limiter/limiter/internal/clock"
 	"github.com/limiter/limiter/internal/stores/batch"
-	"github.com/limiter/limiter/internal/timer"
 	"github.com/limiter/limiter/storage"
 )
 
@@ -18,34 +16,51 @@ const (
 	longestPause  = time.Second
 
 	payers = 4
-	// mostParts bounds one round's calls for a debt, where each can charge little.
-	mostParts = 64
 )
 
-func (l *Ledger) payLater(pause time.Duration) {
-	if !l.scheduled.Load() && !l.scheduled.Swap(true) {
-		timer.WhileUsed(l, pause, (*Ledger).payAll)
-	}
+// payment is the paying of some debts, which requests for their keys wait for.
+type payment struct {
+	done    chan struct{}
+	failure batch.Answer
 }
 
-// payAll pays what can be paid, a little at a time so that requests get their turn.
-func (l *Ledger) payAll() {
-	size, _ := l.store.Bulk()
+// Owing returns how many keys have debts.
+func (l *Ledger) Owing() int64 { return l.keys.Load() }
+
+func (l *Ledger) payLater(pause time.Duration) {
+	if l.scheduled.Load() || l.scheduled.Swap(true) {
+		return
+	}
+	clock.WhileUsed(l, pause, func(l *Ledger) {
+		scanning := l.PayAll()
+		l.scheduled.Store(false)
+		if l.Owing() > 0 {
+			l.payLater(min(max(10*scanning, shortestPause), longestPause))
+		}
+	})
+}
+
+// PayAll pays what can be paid, a little at a time so that requests get their turn.
+// It returns how long it took to look through the debts.
+func (l *Ledger) PayAll() (scanning time.Duration) {
+	size := l.backend.Bulk()
 	chunks := make(chan []*debt)
 	var wg sync.WaitGroup
 	for range payers {
 		wg.Go(func() {
 			for chunk := range chunks {
-				l.pay(context.Background(), chunk)
+				l.pay(chunk)
 			}
 		})
 	}
 	var due []*debt
-	var scanning time.Duration
 	for i := range l.stripes {
 		start := time.Now()
-		found := l.due(&l.stripes[i], start.UnixMilli())
-		due = append(due, slices.DeleteFunc(found, func(d *debt) bool { return l.store.Down(d.hash) != nil })...)
+		for _, d := range l.openDebts(&l.stripes[i]) {
+			if l.backend.Down(d.hash) == nil {
+				due = append(due, d)
+			}
+		}
 		scanning += time.Since(start)
 		for ; len(due) >= size; due = due[size:] {
 			chunks <- due[:size]
@@ -54,194 +69,104 @@ func (l *Ledger) payAll() {
 	chunks <- due
 	close(chunks)
 	wg.Wait()
-
-	l.scheduled.Store(false)
-	if l.keys.Load() > 0 {
-		l.payLater(min(max(10*scanning, shortestPause), longestPause))
-	}
+	return scanning
 }
 
-// due drops a stripe's expired debts, and returns those that can be paid.
-func (l *Ledger) due(s *stripe, now int64) (due []*debt) {
+func (l *Ledger) now() int64 { return clock.Now() + l.Skew() }
+
+// openDebts drops the debts of a stripe that no longer matter, and returns the rest.
+func (l *Ledger) openDebts(s *stripe) (open []*debt) {
+	now := l.now()
 	s.Lock()
 	defer s.Unlock()
-	for slot, first := range s.debts {
-		closed := false
-		for d := first; d != nil; d = d.next {
-			if d.closed(now) {
-				closed = true
-			} else if d.payable() {
-				due = append(due, d)
-			}
-		}
-		if closed {
-			l.prune(s, slot, func(d *debt) bool { return d.closed(now) })
+	for _, d := range s.debts {
+		l.file(s, d, now)
+		if len(d.changes) > 0 || d.penalty != nil {
+			open = append(open, d)
 		}
 	}
-	return due
+	return open
 }
 
-func (d *debt) payable() bool {
-	return d.paying == nil && (d.inDoubt() || d.certain() != 0 || d.block != nil)
-}
-
-// payFirst lets the store hear of a key's debts before it judges the key.
-func (l *Ledger) payFirst(ctx context.Context, h *Hit) (failure batch.Answer) {
-	for l.keys.Load() > 0 {
-		if err := l.store.Down(h.Hash); err != nil {
-			return batch.Answer{Err: err, Repeated: true}
-		}
-		due, paying := l.debtsOf(h.Slot)
-		if paying == nil {
-			failure, overtaken := l.pay(ctx, due)
-			if !overtaken || failure.Err != nil {
-				return failure
-			}
-			continue
-		}
-		select {
-		case <-paying.done:
-			if paying.err != nil {
-				return batch.Answer{Err: paying.err, Repeated: true}
-			}
-		case <-ctx.Done():
-			return batch.Answer{Err: ctx.Err(), Repeated: true}
-		}
-	}
-	return failure
-}
-
-func (l *Ledger) debtsOf(slot uint64) (due []*debt, paying *payment) {
-	s := l.stripeOf(slot)
-	s.Lock()
-	defer s.Unlock()
-	for d := s.debts[slot]; d != nil; d = d.next {
-		if d.paying != nil {
-			return nil, d.paying
-		}
-		if d.payable() {
-			due = append(due, d)
-		}
-	}
-	return due, nil
-}
-
-// payment is the paying of some debts, which requests for their keys wait for.
-type payment struct {
-	done chan struct{}
-	err  error
-}
-
-// pay settles debts. overtaken says that another goroutine had begun on one.
-func (l *Ledger) pay(ctx context.Context, debts []*debt) (failure batch.Answer, overtaken bool) {
-	if len(debts) == 0 {
-		return failure, false
-	}
-	p := &payment{done: make(chan struct{})}
-	var mine, doubtful []*debt
-	l.each(debts, func(_ *stripe, d *debt) {
-		if d.paying != nil {
-			overtaken = true
-			return
-		}
-		d.paying = p
-		mine = append(mine, d)
-		if d.inDoubt() {
-			doubtful = append(doubtful, d)
-		}
-	})
-	failure = l.investigate(ctx, doubtful)
-	if failure.Err == nil {
-		failure = l.transfer(ctx, mine)
-	}
-	l.each(mine, func(_ *stripe, d *debt) { d.paying = nil })
-	if ctx.Err() == nil {
-		p.err = failure.Err
-	}
-	close(p.done)
-	return failure, overtaken
-}
-
-// each calls f for each of debts, with its stripe locked.
-func (l *Ledger) each(debts []*debt, f func(*stripe, *debt)) {
-	for _, d := range debts {
-		s := l.stripeOf(d.slot)
+// payFirst lets the store hear of a key's debt before it judges the key. If that
+// fails, the step has not been sent.
+func (l *Ledger) payFirst(step *Step) batch.Answer {
+	s := l.stripeOf(step.Local)
+	for {
 		s.Lock()
-		f(s, d)
+		d := s.debts[step.Local]
+		var p *payment
+		if d != nil {
+			p = d.paying
+		}
+		s.Unlock()
+		if d == nil {
+			return batch.Answer{}
+		}
+		if err := l.backend.Down(step.Hash); err != nil {
+			return batch.Answer{Err: err, Reported: true}
+		}
+		mine := p == nil
+		if mine {
+			p = l.pay([]*debt{d})
+		}
+		<-p.done
+		if p.failure.Err != nil {
+			return batch.Answer{Err: p.failure.Err, Reported: p.failure.Reported || !mine}
+		}
+	}
+}
+
+// pay sends those of debts that nobody else has begun on.
+func (l *Ledger) pay(debts []*debt) *payment {
+	p := &payment{done: make(chan struct{})}
+	defer close(p.done)
+	var steps []*Step
+	now := clock.Now()
+	for _, d := range debts {
+		s := l.stripeOf(d.local)
+		s.Lock()
+		if s.debts[d.local] == d && d.paying == nil {
+			steps = append(steps, &Step{Call: batch.Call{Op: d.payment(now)}, Hash: d.hash, Local: d.local})
+			d.changes, d.penalty, d.paying = nil, nil, p
+		}
 		s.Unlock()
 	}
-}
-
-func (l *Ledger) applyAll(ctx context.Context, calls []Call) []batch.Answer {
-	answers := make([]batch.Answer, len(calls))
-	l.store.ApplyAll(ctx, calls, answers)
-	return answers
-}
-
-// investigate reads the counts of debts that have lost calls.
-func (l *Ledger) investigate(ctx context.Context, debts []*debt) (failure batch.Answer) {
-	if len(debts) == 0 {
-		return failure
+	if len(steps) > 0 {
+		l.backend.ApplyAll(steps)
 	}
-	calls := make([]Call, len(debts))
-	for i, d := range debts {
-		calls[i] = Call{Hash: d.hash, Op: d.limit.Value()}
-		calls[i].Op.Kind, calls[i].Op.Now = storage.Peek, time.Now().UnixMilli()
-	}
-	for i, answer := range l.applyAll(ctx, calls) {
-		if batch.Faults(answer.Err) {
-			failure = batch.Answer{Err: answer.Err, Repeated: answer.Repeated}
-			continue
+	for _, step := range steps {
+		if step.Order != 0 {
+			l.remember(step)
 		}
-		l.each(debts[i:i+1], func(s *stripe, d *debt) {
-			switch {
-			case !d.inDoubt():
-			case answer.Err != nil || calls[i].Op.Burst > 0: // the count cannot tell, so never risk a second charge
-				d.amount -= d.open.lost.charges
-				d.open = nil
-			default:
-				d.resolve(answer.State)
+		if batch.Faults(step.Err) {
+			p.failure = step.Answer
+		}
+		l.settle(step)
+	}
+	return p
+}
+
+// settle follows a payment. What was not sent is owed again, unless the store will never take it.
+func (l *Ledger) settle(step *Step) {
+	s := l.stripeOf(step.Local)
+	s.Lock()
+	defer s.Unlock()
+	d := s.debts[step.Local]
+	d.paying = nil
+	if batch.Faults(step.Err) {
+		penalty := d.payment(0).Penalty
+		penalty.Lengthen(step.Op.Penalty)
+		d.setPenalty(penalty)
+	}
+	if batch.Faults(step.Err) && !step.Sent {
+		later := d.changes
+		d.changes = nil
+		for _, changes := range [][]storage.Change{step.Op.Changes, later} {
+			for _, change := range changes {
+				d.add(change)
 			}
-			l.file(s, d, calls[i].Op.Now)
-		})
-	}
-	return failure
-}
-
-// transfer sends the store what is certain of each debt.
-func (l *Ledger) transfer(ctx context.Context, debts []*debt) (failure batch.Answer) {
-	type part struct {
-		debt *debt
-		seen uint64
-	}
-	parts := make([]part, 0, len(debts))
-	calls := make([]Call, 0, len(debts))
-	_, mostCost := l.store.Bulk()
-	now := time.Now().UnixMilli()
-	l.each(debts, func(s *stripe, d *debt) {
-		if d.block != nil {
-			parts = append(parts, part{debt: d})
-			calls = append(calls, Call{Hash: d.hash, Op: d.payment(0, now)})
-		}
-		for n := 0; n < mostParts && d.certain() != 0 && !d.expired(now); n++ {
-			op := d.payment(min(d.certain(), mostCost), now)
-			l.expect(s, d, &op)
-			parts = append(parts, part{d, s.answers.Load()})
-			calls = append(calls, Call{Hash: d.hash, Op: op})
-		}
-	})
-	for i, answer := range l.applyAll(ctx, calls) {
-		if calls[i].Op.Kind != storage.Block {
-			l.follow(parts[i].debt, calls[i].Op, answer, parts[i].seen)
-		} else if !batch.Faults(answer.Err) { // otherwise it is sent again, which does no harm
-			l.each([]*debt{parts[i].debt}, func(s *stripe, d *debt) {
-				d.block = nil
-				l.file(s, d, now)
-			})
-		}
-		if batch.Faults(answer.Err) {
-			failure = batch.Answer{Err: answer.Err, Repeated: answer.Repeated}
 		}
 	}
-	return failure
+	l.file(s, d, l.now())
 }

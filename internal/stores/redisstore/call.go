@@ -5,10 +5,11 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
+	"slices"
 
-	"github.com/limiter/limiter/internal/format"
 	"github.com/limiter/limiter/internal/keyhash"
 	"github.com/limiter/limiter/internal/stores/batch"
+	"github.com/limiter/limiter/internal/text"
 	"github.com/limiter/limiter/storage"
 )
 
@@ -21,67 +22,111 @@ type call struct {
 	operations []byte
 	receipt    string
 
-	clock       *clock
-	plannedAt   int64
-	skew        int64
-	checksClock bool
+	clock     *serverClock // nil unless the program is the counting one
+	plannedAt int64
+	asksTime  bool
 
-	sent    bool
-	reply   []byte
+	sent    bool // in this attempt
+	inDoubt bool // an earlier attempt may have run
+	reply   string
 	err     error
 	refused bool // err is Redis's own answer
 }
 
-// sending is called when the call has a connection. The time that took to open
-// does not count against the reply.
-func (c *call) sending() {
-	c.sent = true
+// sending is called when the call has a connection, and reports whether it may go.
+// The time that took to open does not count against the reply.
+func (c *call) sending() bool {
 	c.batch.Progress()
+	c.sent = c.clock == nil || c.batch.Send()
+	return c.sent
 }
 
 // newReceipt returns a new key in the hash slot of key.
 func newReceipt(key string) string {
-	return fmt.Sprintf("%s{%s}%016x", keyhash.PrefixOf(key), key, rand.Uint64())
+	return fmt.Sprintf("%s%s{%s}%016x", keyhash.PrefixOf(key), keyhash.Prefix, key, rand.Uint64())
 }
 
-// encode writes the operations as redis.lua reads them, on Redis's clock.
+// What a call asks of Redis's clock.
+const (
+	askNothing = iota
+	askTime
+	askTimeFirst // and do nothing if ours is wrong
+)
+
+// recentOps is how many of the operations before it each one is compared with.
+const recentOps = 4
+
+// encode writes the operations as redis.lua reads them. They all run at one time, on Redis's clock.
 func (c *call) encode() {
-	c.skew, c.checksClock = c.clock.skew.Load(), c.clock.due(c.plannedAt)
-	var expected int64
-	if c.checksClock {
-		expected = c.plannedAt + c.skew
-	}
-	b := appendNumbers(make([]byte, 0, 128), expected)
-	run := 0 // where the length of the current run of equal operations is
+	var now int64
+	skew := c.clock.skew()
 	for i := range c.entries {
 		e := &c.entries[i]
-		if i == 0 || !sameOperation(e, &c.entries[i-1]) {
-			run = len(b)
-			b = append(b, 0, byte(e.Op.Kind), flagsOf(&e.Op), flag(e.Recurs))
-			b = appendOp(b, &e.Op, e.Times, c.skew)
+		now = max(now, e.Op.At-e.Skew+skew)
+	}
+	asks := byte(askNothing)
+	if c.asksTime = c.clock.due(c.plannedAt); c.clock.checkedAt.Load() == 0 {
+		asks = askTimeFirst
+	} else if c.asksTime {
+		asks = askTime
+	}
+
+	// A byte for each key says which of the operations is its own.
+	b := make([]byte, len(c.entries), len(c.entries)+192)
+	b = appendNumbers(append(b, asks), now, c.plannedAt+skew)
+	ops := make([]*batch.Entry, 0, 16)
+	for i := range c.entries {
+		e := &c.entries[i]
+		e.Op.Shift(now - e.Op.At)
+		e.Skew = skew
+		first := max(len(ops)-recentOps, 0)
+		n := first + slices.IndexFunc(ops[first:], func(other *batch.Entry) bool {
+			return e.Op.Repeats == other.Op.Repeats && e.Recurs == other.Recurs && e.Op.Like(&other.Op)
+		})
+		if n < first {
+			n, ops, b = len(ops), append(ops, e), appendOp(b, &e.Op, e.Recurs)
 		}
-		b[run]++
+		b[i] = byte(n + 1)
 	}
 	c.operations = b
 }
 
-func flagsOf(op *storage.Op) byte {
-	return flag(op.Retention() > 0) + 2*flag(op.KeepsEnd) + 4*flag(op.InFlight)
+func appendOp(b []byte, op *storage.Op, recurs bool) []byte {
+	b = append(b, byte(op.Kind), flag(recurs), flag(op.Guessed), 0)
+	items := len(b) - 1
+	b = appendNumbers(b, 1+op.Repeats, int64(len(op.Lockout)))
+	b = appendNumbers(b, op.Lockout...)
+	switch op.Kind {
+	case storage.Peek:
+	case storage.Take:
+		for i := range op.Limits {
+			if l := &op.Limits[i]; l.Algorithm != storage.Unlimited {
+				b = appendItem(b, storage.Change{Limit: l, Amount: l.CostOf(op.Cost)}, op.At)
+				b[items]++
+			}
+		}
+	default:
+		p := &op.Penalty
+		b = appendNumbers(b, p.BlockedUntil, p.LockedUntil, p.Lockouts, int64(flag(p.Offending)), op.Seal)
+		for _, change := range op.Changes {
+			b = appendItem(b, change, op.At)
+			b[items]++
+		}
+	}
+	return b
 }
 
-func appendOp(b []byte, op *storage.Op, times, skew int64) []byte {
-	var burst, ends int64
-	if op.Max > 0 {
-		burst = op.Burst
+// appendItem writes a limit, and how much to take from it.
+func appendItem(b []byte, change storage.Change, now int64) []byte {
+	l := change.Limit
+	start, end := now, now+l.Window // of a window that opens now
+	if l.Algorithm == storage.Calendar {
+		start, end = l.PeriodAt(now)
 	}
-	if op.Ends != 0 {
-		ends = op.Ends + skew
-	}
-	return appendNumbers(b, times, min(op.Max, format.MaxCount), op.Cost, op.Window, op.Now+skew, op.Charged+skew, burst, ends)
-}
-
-func sameOperation(a, b *batch.Entry) bool {
-	return a.Op == b.Op && a.Times == b.Times && a.Recurs == b.Recurs
+	b = append(binary.LittleEndian.AppendUint32(b, l.ID), byte(l.Algorithm))
+	b = appendNumbers(b, l.Max, min(l.Size(), storage.MaxCount), end-start, end, change.Amount, change.Mark.Time)
+	b = appendNumbers(b, change.Mark.Missing, change.Mark.Returned)
+	return l.AppendDescription(b)
 }
 
 func flag(set bool) byte {
@@ -91,51 +136,41 @@ func flag(set bool) byte {
 	return 0
 }
 
-func appendNumbers(b []byte, numbers ...int64) []byte {
+func appendNumbers[N int64 | float64](b []byte, numbers ...N) []byte {
 	for _, n := range numbers {
 		b = binary.LittleEndian.AppendUint64(b, math.Float64bits(float64(n)))
 	}
 	return b
 }
 
-// answer works out each entry's answers from what the script found.
-func (c *call) answer(now int64) {
-	if len(c.reply) != 8+format.Size*len(c.entries) {
+// answer gives each entry what the script found. It reports whether the script ran.
+func (c *call) answer(now int64) (ran bool) {
+	reply := text.Bytes(c.reply)
+	at := 8 + 2*len(c.entries)
+	if len(reply) >= 8 && c.asksTime {
+		c.clock.check(c.plannedAt, now, int64(math.Float64frombits(binary.LittleEndian.Uint64(reply))))
+	}
+	if len(reply) == 8 {
+		return false
+	}
+	for i := 0; i < len(c.entries) && at <= len(reply); i++ {
+		start := at
+		at += int(binary.LittleEndian.Uint16(reply[8+2*i:]))
+		c.entries[i].Found = storage.StateOf(c.reply[start:min(at, len(reply))])
+	}
+	if at != len(reply) {
 		c.err = errReply
 		c.fail()
-		return
 	}
-	shift := int64(math.Float64frombits(binary.LittleEndian.Uint64(c.reply)))
-	skew := c.skew
-	if c.checksClock {
-		skew = c.clock.check(c.plannedAt, now, skew, shift)
-	}
-	for i := range c.entries {
-		e := &c.entries[i]
-		found, ours := format.Decode(c.reply[8+i*format.Size:][:format.Size])
-		if !ours {
-			e.Fail(storage.ErrForeignValue)
-			continue
-		}
-		// From the times that the script used, back to our clock.
-		e.Op.Now += c.skew + shift - skew
-		e.Op.Charged += c.skew - skew
-		if e.Op.Ends != 0 {
-			e.Op.Ends += c.skew - skew
-		}
-		if found.End != 0 {
-			found.End -= skew
-		}
-		if storage.State(found).BlockedUntil() != 0 {
-			found.Previous -= skew
-		}
-		e.Apply(storage.State(found))
-	}
+	return true
 }
+
+// mayHaveRun reports whether a call that has failed is in doubt.
+func (c *call) mayHaveRun() bool { return c.inDoubt || c.sent && !c.refused }
 
 func (c *call) fail() {
 	for i := range c.entries {
-		if c.sent && !c.refused {
+		if c.mayHaveRun() {
 			c.entries[i].Lose(c.err)
 		} else {
 			c.entries[i].Fail(c.err)

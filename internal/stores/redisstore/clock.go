@@ -1,35 +1,41 @@
 package redisstore
 
-import "sync/atomic"
+import (
+	"sync/atomic"
 
-// tolerance is how far, in milliseconds, our clock may be from Redis's before
+	"github.com/limiter/limiter/internal/clock"
+)
+
+// tolerance is how far, in microseconds, our clock may be from Redis's before
 // we count on Redis's. redis.lua has the same number.
-const tolerance = 1000
+const tolerance = 1_000_000
 
-// clock is what we know of one server's clock. Times are Unix milliseconds.
-type clock struct {
-	skew      atomic.Int64 // what to add to our clock
-	checkedAt atomic.Int64
+// serverClock is what we know of one server's clock.
+type serverClock struct {
+	// steadySkew is the skew, were our clock never to follow a step of the wall clock.
+	steadySkew atomic.Int64
+	checkedAt  atomic.Int64 // 0 until the first reply
 }
 
-// due reports whether to have the script check the skew. Once a second is
-// enough, since a step of our own clock also ends that second.
-func (c *clock) due(now int64) bool { return uint64(now-c.checkedAt.Load()) >= 1000 }
+// skew returns what to add to our clock.
+func (c *serverClock) skew() int64 { return c.steadySkew.Load() - clock.Offset() }
 
-// check returns the skew to use, given that the script had to shift the time of
-// a call that used skew. A call that was merely slow leaves it as it is.
-func (c *clock) check(sent, received, skew, shift int64) int64 {
-	most := skew + shift
-	least := most - (received - sent)
+// due reports whether to ask for the server's time, which once a second is enough.
+func (c *serverClock) due(now int64) bool { return uint64(now-c.checkedAt.Load()) >= tolerance }
+
+// check takes the server's time, or 0 if it refused to tell, at some moment between
+// sent and received. A call that was merely slow leaves the skew as it is.
+func (c *serverClock) check(sent, received, told int64) {
+	least, most := told-received, told-sent
 	fits := func(skew int64) bool { return least-tolerance <= skew && skew <= most+tolerance }
+	skew := c.skew()
 	switch {
-	case fits(skew):
-	case fits(0):
+	case told != 0 && fits(skew):
+	case told == 0 || fits(0):
 		skew = 0
 	default:
 		skew = (least + most) / 2
 	}
-	c.skew.Store(skew)
+	c.steadySkew.Store(skew + clock.Offset())
 	c.checkedAt.Store(sent)
-	return skew
 }

@@ -34,6 +34,7 @@ func ClientOf(store any) (redis.UniversalClient, bool) {
 func Driver(client redis.UniversalClient) batch.Driver {
 	s := newScript()
 	driver := batch.Driver{Calls: mostCalls, Run: func(b *batch.Batch) { s.run(b, goRedis{client}) }}
+	driver.HasOldKeys = func(ctx context.Context) (bool, error) { return hasOldKeys(ctx, client) }
 	var secure *tls.Config
 	switch c := client.(type) {
 	case *redis.Client:
@@ -138,7 +139,9 @@ func (*command) NoRetry() bool { return true }
 type operations struct{ call *call }
 
 func (o operations) MarshalBinary() ([]byte, error) {
-	o.call.sending()
+	if !o.call.sending() {
+		return nil, batch.ErrNotSent
+	}
 	return o.call.operations, nil
 }
 
@@ -181,7 +184,7 @@ func (g goRedis) send(ctx context.Context, calls []*call) {
 // deliver fills in the call. A failed handshake leaves its error only in ofAll.
 func (cmd *command) deliver(ofAll error) {
 	c := cmd.call
-	c.reply, c.err = cmd.Bytes()
+	c.reply, c.err = cmd.Result()
 	if c.err == nil && len(c.reply) == 0 {
 		c.err = ofAll
 	}

@@ -2,12 +2,9 @@ package redisstore
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
-	"math/rand/v2"
 	"net"
-	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -17,8 +14,10 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/limiter/limiter/internal/format"
+	"github.com/limiter/limiter/core"
+	"github.com/limiter/limiter/internal/clock"
 	"github.com/limiter/limiter/internal/stores/batch"
+	"github.com/limiter/limiter/internal/testops"
 	"github.com/limiter/limiter/internal/testserver"
 	"github.com/limiter/limiter/storage"
 )
@@ -26,7 +25,7 @@ import (
 const patient = 10 * time.Second
 
 func takeOp() storage.Op {
-	return storage.Op{Max: 10, Cost: 1, Window: 60_000, Now: time.Now().UnixMilli()}
+	return storage.Op{Cost: 1, At: clock.Now(), Limits: []storage.Limit{{Max: 10, Window: time.Minute.Microseconds()}}}
 }
 
 type counter struct {
@@ -34,8 +33,33 @@ type counter struct {
 	*script
 }
 
-func (c counter) apply(key string, op storage.Op) batch.Answer {
-	return c.Apply(context.Background(), key, &op, patient)
+// answer has the standing under the first limit, unless the call failed or found a foreign value.
+type answer struct {
+	batch.Answer
+	storage.Usage
+}
+
+func answerOf(call *batch.Call) answer {
+	if _, res := storage.Apply(call.Found, call.Op); call.Err == nil && len(res.Usages) > 0 {
+		return answer{call.Answer, res.Usages[0]}
+	}
+	return answer{Answer: call.Answer}
+}
+
+func (c counter) apply(key string, op storage.Op) answer {
+	call := &batch.Call{Key: key, Op: op}
+	c.Do(call, patient)
+	return answerOf(call)
+}
+
+// applyAll takes from each of keys, and returns the first answer.
+func (c counter) applyAll(keys ...string) answer {
+	var calls []*batch.Call
+	for _, key := range keys {
+		calls = append(calls, &batch.Call{Key: key, Op: takeOp()})
+	}
+	c.DoAll(calls, patient)
+	return answerOf(calls[0])
 }
 
 func wantRemaining(t *testing.T, c counter, op storage.Op, want int64) {
@@ -55,59 +79,30 @@ func redisCounter(t *testing.T, addr string) counter {
 func TestScriptEqualsApply(t *testing.T) {
 	c := counter{script: newScript()}
 	client := testserver.StartRedis(t).Client
-	r, states := rand.New(rand.NewPCG(1, 1)), map[string]storage.State{}
-	var mirror []batch.Entry
+	states, merged := map[string]storage.State{}, 0
 	c.Batcher = batch.New(batch.Driver{Calls: 1, Run: func(b *batch.Batch) {
-		mirror = slices.Clone(b.Entries())
 		c.run(b, goRedis{client})
+		for _, e := range b.Entries() {
+			if got, want := testops.Describe(e.Found), testops.Describe(states[e.Key]); got != want {
+				t.Errorf("before %+v, %s has\n%s, want\n%s", e.Op, e.Key, got, want)
+				return
+			}
+			states[e.Key], _ = storage.Apply(states[e.Key], e.Op)
+			merged += int(e.Op.Repeats)
+		}
 	}}, patient, nil)
-	op, merged := takeOp(), 0
-	for range 300 {
-		var requests []batch.Request
-		for range 1 + r.IntN(200) {
-			k := r.IntN(10)
-			key := fmt.Sprint("key", k)
-			op.Now += r.Int64N(20)
-			op = storage.Op{Now: op.Now, Window: 3000, Max: 5 + r.Int64N(20), Cost: r.Int64N(5)}
-			op.Kind = storage.Kind(r.IntN(12))
-			if op.Kind > storage.Block {
-				op.Kind = storage.Take
-			}
-			op.Charged = max(states[key].End-r.Int64N(2)*op.Window, 0)
-			switch k % 5 {
-			case 1:
-				op.Sliding, op.KeepsEnd = true, k > 5
-			case 2:
-				op.Burst = 5 + r.Int64N(20)
-			case 3:
-				op.KeepsEnd, op.Ends = true, (op.Now/3000+1)*3000
-			case 4:
-				op.InFlight = true
-			}
-			if op.Kind == storage.Block {
-				op.Charged = op.Now + r.Int64N(500)
-				op.Cost *= int64(flag(k == 0)) // a lockout is for a plain window
-			}
-			for range 1 + r.IntN(6) {
-				requests = append(requests, batch.Request{Key: key, Op: op})
+	ops := testops.New(1, clock.Now(), true)
+	for round := 0; round < 400 && !t.Failed(); round++ {
+		var calls []*batch.Call
+		for range 1 + round%40*5 {
+			key, op := ops.Next()
+			_, res := storage.Apply(states[key], op)
+			ops.Note(key, &op, &res)
+			for range 1 + len(calls)%4 {
+				calls = append(calls, &batch.Call{Key: key, Op: op})
 			}
 		}
-		applyAll(t, c.Batcher, requests)
-		merged += len(requests) - len(mirror)
-		for _, e := range mirror {
-			states[e.Key] = e.Apply(states[e.Key])
-		}
-		for key, want := range states {
-			stored, _ := client.Get(t.Context(), key).Bytes()
-			got, _ := format.Decode(stored)
-			if until := want.BlockedUntil(); until > 0 && until <= op.Now && got.Previous == 0 {
-				want.Previous = 0 // the script also writes a refund of nothing, and so drops a block that is over
-			}
-			if storage.State(got) != want {
-				t.Fatalf("%s: Redis has %+v, want %+v", key, got, want)
-			}
-			states[key] = want
-		}
+		c.DoAll(calls, patient)
 	}
 	if merged == 0 {
 		t.Error("nothing was merged")
@@ -117,7 +112,7 @@ func TestScriptEqualsApply(t *testing.T) {
 func TestWaitingRequestsShareCalls(t *testing.T) {
 	server := testserver.StartRedis(t)
 	c := redisCounter(t, testserver.StartProxy(t, server.Addr, 20*time.Millisecond).Addr)
-	applyAll(t, c.Batcher, []batch.Request{{Key: "key0", Op: takeOp()}, {Key: "key1", Op: takeOp()}}) // finds that this is one server
+	c.applyAll("key0", "key1") // finds that this is one server
 	var wg sync.WaitGroup
 	for i := range 1000 {
 		wg.Go(func() {
@@ -138,16 +133,12 @@ func TestLostReplyIsChargedOnce(t *testing.T) {
 		proxy := testserver.StartProxy(t, server.Addr, 0)
 		c := redisCounter(t, proxy.Addr)
 		c.sharding.clustered = true
-		var requests []batch.Request
-		for _, key := range keys {
-			requests = append(requests, batch.Request{Key: key, Op: takeOp()})
-		}
-		send := func(loseReply bool) batch.Answer {
+		send := func(loseReply bool) answer {
 			proxy.LoseReply.Store(loseReply)
-			return applyAll(t, c.Batcher, requests)[0]
+			return c.applyAll(keys...)
 		}
 		send(false)
-		if a := send(true); !a.Lost {
+		if a := send(true); !a.Sent {
 			t.Fatalf("without a receipt: %+v", a)
 		}
 		testserver.Eventually(t, patient, "the probe to end, lest its reply be the next one lost", func() bool {
@@ -163,8 +154,8 @@ func TestLostReplyIsChargedOnce(t *testing.T) {
 	}
 }
 
-func TestACallThatWasNeverSentIsNotLost(t *testing.T) {
-	if a := redisCounter(t, testserver.FreeAddr(t)).apply("key", takeOp()); a.Err == nil || a.Lost {
+func TestACallThatWasNeverSentIsNotInDoubt(t *testing.T) {
+	if a := redisCounter(t, testserver.FreeAddr(t)).apply("key", takeOp()); a.Err == nil || a.Sent {
 		t.Errorf("%+v", a)
 	}
 }
@@ -210,7 +201,7 @@ func TestScriptFlush(t *testing.T) {
 func TestLostTTL(t *testing.T) {
 	server := testserver.StartRedis(t)
 	counter, op := redisCounter(t, server.Addr), takeOp()
-	op.Max = 1
+	op.Limits[0].Max = 1
 	wantRemaining(t, counter, op, 0)
 	server.Do("persist", "key")
 	wantRemaining(t, counter, op, 0)
@@ -218,8 +209,8 @@ func TestLostTTL(t *testing.T) {
 		t.Errorf("the TTL is %v", ttl)
 	}
 	server.Do("persist", "key")
-	op.Now += op.Window
-	if a := counter.apply("key", op); !a.Allowed {
+	op.At += op.Limits[0].Window
+	if a := counter.apply("key", op); !a.Fits {
 		t.Errorf("a window later: %+v", a)
 	}
 }
@@ -228,12 +219,13 @@ func TestForeignValueInRedis(t *testing.T) {
 	server := testserver.StartRedis(t)
 	counter, reset := redisCounter(t, server.Addr), takeOp()
 	reset.Kind = storage.Reset
-	newer := format.Encode(format.State{})
-	newer[0]++
-	for _, value := range []string{"", "7", string(newer), string(format.Encode(format.State{Count: -1}))} {
+	ours, _ := storage.Apply(storage.State{}, takeOp())
+	whole := string(ours.Bytes())
+	negative := (&storage.Record{Counts: []storage.Count{{Used: -1}}}).Bytes()
+	for _, value := range []string{"7", "\x03" + whole[1:], whole[:20], whole[:len(whole)-1], "\x02\x01", string(negative), strings.Repeat("x", 70_000)} {
 		server.Do("set", "key", value)
-		if err := counter.apply("key", takeOp()).Err; !errors.Is(err, storage.ErrForeignValue) {
-			t.Fatalf("%q: %v", value, err)
+		if a := counter.apply("key", takeOp()); a.Err != nil || new(storage.Record).Decode(a.Found) == nil {
+			t.Fatalf("%.60q: got %+v, want a foreign value", value, a)
 		}
 		if server.Do("get", "key") != value || server.Client.PTTL(context.Background(), "key").Val() <= 0 {
 			t.Fatalf("%q was changed, or will never expire", value)
@@ -247,22 +239,72 @@ func TestSkewedClocksShareOneWindow(t *testing.T) {
 	server := testserver.StartRedis(t)
 	for i, skew := range []time.Duration{0, time.Hour, -time.Hour, 90 * time.Second, 0} {
 		c, op := redisCounter(t, server.Addr), takeOp()
-		c.now = func() time.Time { return time.Now().Add(skew) }
-		op.Now += skew.Milliseconds()
+		c.now = func() int64 { return clock.Now() + skew.Microseconds() }
+		op.At = c.now()
 		a := c.apply("key", op)
-		if a.Err != nil || a.Remaining != int64(9-i) || a.ResetIn < 50_000 {
+		if a.Err != nil || a.Remaining != int64(9-i) || a.Wait < 50e6 {
 			t.Fatalf("skew %v: %+v", skew, a)
 		}
 		wantRemaining(t, c, op, int64(8-i))
-		op.Kind, op.Charged = storage.Refund, a.State.End
+		op.Kind, op.Changes = storage.Adjust, []storage.Change{{Limit: &op.Limits[0], Amount: -1, Mark: a.Mark}}
 		wantRemaining(t, c, op, int64(9-i))
 	}
 }
 
+func TestAQuotaEndsAtMidnightWhateverClockOpensIt(t *testing.T) {
+	server := testserver.StartRedis(t)
+	for _, skew := range []time.Duration{30 * time.Second, -30 * time.Second, 40 * 24 * time.Hour} {
+		c, op := redisCounter(t, server.Addr), takeOp()
+		c.now = func() int64 { return clock.Now() + skew.Microseconds() }
+		op.At, op.Limits[0].Algorithm, op.Limits[0].Period = c.now(), storage.Calendar, core.Month
+		c.apply(skew.String(), op)
+		var record storage.Record
+		testserver.Must(t, record.Decode(storage.StateOf(server.Do("get", skew.String()))))
+		if _, want := op.Limits[0].PeriodAt(clock.Now()); record.Counts[0].Time != want {
+			t.Errorf("with a skew of %v it ends at %v, want %v", skew, time.UnixMicro(record.Counts[0].Time), time.UnixMicro(want))
+		}
+	}
+}
+
 func TestASlowCallIsNotASkewedClock(t *testing.T) {
-	var c clock
-	if skew := c.check(10_000, 15_001, 0, 5000); skew != 0 { // it waited five seconds to run
-		t.Errorf("the skew is %d", skew)
+	var c serverClock
+	if c.check(10e6, 15e6+1, 15e6); c.skew()+clock.Offset() != 0 { // it waited five seconds to run
+		t.Errorf("the skew is %d, want 0", c.skew())
+	}
+}
+
+// crashing is a client whose Redis runs a call, and restarts before it replies.
+type crashing struct {
+	sender
+	then []func(*call) // what becomes of the next attempts
+}
+
+func (c *crashing) send(ctx context.Context, calls []*call) {
+	if len(c.then) == 0 || calls[0].entries[0].Key != "key" {
+		c.sender.send(ctx, calls)
+		return
+	}
+	c.then[0](calls[0])
+	c.then = c.then[1:]
+}
+
+func TestACallThatRanIsNeverUnsentOrRunAgain(t *testing.T) {
+	server := testserver.StartRedis(t)
+	s, client := newScript(), &crashing{sender: goRedis{server.Client}}
+	s.alwaysUseReceipts()
+	c := counter{batch.New(batch.Driver{Calls: 1, Run: func(b *batch.Batch) { s.run(b, client) }}, patient, func(error) {}), s}
+	runs := func(c *call) {
+		client.sender.send(t.Context(), []*call{c})
+		server.Do("script", "flush")
+		c.reply, c.err = "", io.EOF
+	}
+	wantRemaining(t, c, takeOp(), 9)
+	client.then = []func(*call){runs}
+	wantRemaining(t, c, takeOp(), 8) // the resend meets NOSCRIPT, and keeps its receipt
+	wantRemaining(t, c, takeOp(), 7)
+	client.then = []func(*call){runs, func(c *call) { c.err = &net.OpError{Op: "dial", Err: syscall.ECONNREFUSED} }}
+	if a := c.apply("key", takeOp()); a.Err == nil || !a.Sent {
+		t.Errorf("got %+v, want a call in doubt", a)
 	}
 }
 
@@ -299,10 +341,4 @@ func TestAClosedConnectionAfterARestartFailsNoRequest(t *testing.T) {
 		t.Fatalf("without a connection: %+v", a)
 	}
 	wantRemaining(t, c, takeOp(), 9)
-}
-
-func applyAll(t *testing.T, b *batch.Batcher, requests []batch.Request) []batch.Answer {
-	answers := make([]batch.Answer, len(requests))
-	b.ApplyAll(t.Context(), requests, answers, patient)
-	return answers
 }

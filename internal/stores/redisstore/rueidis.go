@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"reflect"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -14,6 +15,7 @@ import (
 // reach them by reflection, so that an app that has neither does not depend on
 // them. The tests in e2e hold this to the real clients.
 type rueidis struct {
+	client                 reflect.Value
 	builder                reflect.Value // client.B()
 	arbitrary, keys, build reflect.Value // methods of the builders, as functions
 	args                   reflect.Value
@@ -50,6 +52,7 @@ func RueidisDriver(client any) (batch.Driver, error) {
 		s.alwaysUseReceipts()
 	}
 	driver := batch.Driver{Calls: mostCalls, Run: func(b *batch.Batch) { s.run(b, r) }}
+	driver.HasOldKeys = r.hasOldKeys
 	if s.sharding.clustered {
 		slots := new(slotMap)
 		driver.Server = slots.masterOf
@@ -69,7 +72,7 @@ func bindRueidis(client reflect.Value) (r *rueidis, err error) {
 			r, err = nil, errRueidis
 		}
 	}()
-	r = &rueidis{do: client.MethodByName("Do"), doMulti: client.MethodByName("DoMulti")}
+	r = &rueidis{client: client, do: client.MethodByName("Do"), doMulti: client.MethodByName("DoMulti")}
 	r.builder = client.MethodByName("B").Call(nil)[0]
 	arbitrary, _ := r.builder.Type().MethodByName("Arbitrary")
 	partial := arbitrary.Type.Out(0)
@@ -136,7 +139,12 @@ func (r *rueidis) command(c *call) reflect.Value {
 }
 
 func (r *rueidis) clusterSlots(ctx context.Context) (any, error) {
-	command := r.build.Call([]reflect.Value{addWords(r.arbitrary, r.builder, []string{"CLUSTER", "SLOTS"})})[0]
+	return r.ask(ctx, "CLUSTER", "SLOTS")
+}
+
+// ask sends a command that has no key.
+func (r *rueidis) ask(ctx context.Context, words ...string) (any, error) {
+	command := r.build.Call([]reflect.Value{addWords(r.arbitrary, r.builder, words)})[0]
 	return r.do.Call([]reflect.Value{reflect.ValueOf(ctx), command})[0].Interface().(rueidisResult).ToAny()
 }
 
@@ -144,14 +152,19 @@ func addWords(method, builder reflect.Value, words []string) reflect.Value {
 	return method.CallSlice([]reflect.Value{builder, reflect.ValueOf(words)})[0]
 }
 
-// send outlasts the timeout, because a late reply still settles whether its
-// requests were counted. The client gives up on a dead connection by itself.
+// send outlasts the timeout, because a call that is taken to have run should run.
+// The client gives up on a dead connection by itself.
 func (r *rueidis) send(ctx context.Context, calls []*call) {
 	args := make([]reflect.Value, 1, 1+len(calls))
 	args[0] = reflect.ValueOf(context.WithoutCancel(ctx))
 	for _, c := range calls {
 		args = append(args, r.command(c))
-		c.sending()
+	}
+	if slices.ContainsFunc(calls, func(c *call) bool { return !c.sending() }) {
+		for _, c := range calls {
+			c.sent, c.refused, c.err = false, false, batch.ErrNotSent
+		}
+		return
 	}
 	if len(calls) == 1 {
 		deliverResult(calls[0], r.do.Call(args)[0])
@@ -166,7 +179,7 @@ func (r *rueidis) send(ctx context.Context, calls []*call) {
 func deliverResult(c *call, value reflect.Value) {
 	result := value.Interface().(rueidisResult)
 	reply, err := result.ToString()
-	c.reply, c.err = []byte(reply), err
+	c.reply, c.err = reply, err
 	if err == nil {
 		return
 	}

@@ -12,18 +12,22 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/limiter/limiter/internal/clock"
 	"github.com/limiter/limiter/internal/stores/batch"
 )
 
 const (
-	// keysPerCall keeps one script call to a fraction of a millisecond, and a run
-	// of keys to what a byte can count.
+	// keysPerCall keeps one script call to a fraction of a millisecond, and its
+	// operations to what a byte can count.
 	keysPerCall = 128
 	// mostAttempts is enough to get past a large pool of closed connections.
 	mostAttempts = 256
 )
 
-var errReply = errors.New("the reply from Redis is not the counting script's")
+var (
+	errReply     = errors.New("the reply from Redis is not the counting script's")
+	errWrongTime = errors.New("the script found this instance's clock wrong")
+)
 
 // sender is a Redis client. It fills in each call's reply or error.
 type sender interface {
@@ -32,17 +36,17 @@ type sender interface {
 
 // script runs redis.lua.
 type script struct {
-	now      func() time.Time
+	now      func() int64
 	sharding sharding
 	program  atomic.Pointer[program]
 	loaded   atomic.Bool
-	clocks   sync.Map // *clock by server
+	clocks   sync.Map // *serverClock by server
 
-	receiptsUntil atomic.Int64 // Unix milliseconds
+	receiptsUntil atomic.Int64 // Unix microseconds
 }
 
 func newScript() *script {
-	s := &script{now: time.Now}
+	s := &script{now: clock.Now}
 	s.program.Store(counting)
 	return s
 }
@@ -63,7 +67,7 @@ func (s *script) alwaysUseReceipts() { s.receiptsUntil.Store(math.MaxInt64) }
 func (s *script) run(b *batch.Batch, client sender) (ok bool) {
 	ok = true
 	if len(b.Entries()) > 1 {
-		s.sharding.testIfDue(b, client, s.now())
+		s.sharding.testIfDue(b, client, time.Now())
 	}
 	if b.Context().Err() != nil {
 		b.Fail(batch.ErrNotSent)
@@ -72,13 +76,15 @@ func (s *script) run(b *batch.Batch, client sender) (ok bool) {
 	calls := s.plan(b, b.Entries(), !s.loaded.Load())
 	for attempt := 1; len(calls) > 0; attempt++ {
 		client.send(b.Context(), calls)
-		received := s.now().UnixMilli()
+		received := s.now()
 		var again []*call
 		for _, c := range calls {
 			if c.err == nil {
 				s.loaded.Store(true)
-				c.answer(received)
-				continue
+				if c.answer(received) {
+					continue
+				}
+				c.err, c.refused = errWrongTime, true
 			}
 			var more []*call
 			if attempt < mostAttempts && b.Context().Err() == nil {
@@ -98,25 +104,28 @@ func (s *script) run(b *batch.Batch, client sender) (ok bool) {
 
 // retry returns the calls to send in place of c, if that is safe and can help.
 func (s *script) retry(c *call) []*call {
+	now := s.now()
 	switch {
+	case errors.Is(c.err, errWrongTime):
+		c.plannedAt = now
+		c.encode()
 	case c.refusedWith("NOSCRIPT") && !c.withSource:
-		return s.plan(c.batch, c.entries, true)
-	case c.refusedForItsKeys() && len(c.entries) > 1:
+		c.withSource = true
+	case c.refusedForItsKeys() && len(c.entries) > 1 && !c.inDoubt:
 		s.sharding.together.Store(false)
 		return s.plan(c.batch, c.entries, true)
 	case c.refused && c.program == counting && strings.Contains(c.err.Error(), "'struct'"):
 		s.program.Store(countingWithoutStruct) // the script stopped at its first use, before any write
-		return s.plan(c.batch, c.entries, true)
-	case !batch.HungUp(c.err) && !couldNotConnect(c.err):
+		c.program, c.withSource = countingWithoutStruct, true
+	case batch.HungUp(c.err) || couldNotConnect(c.err):
+		s.receiptsUntil.Store(max(s.receiptsUntil.Load(), now+receiptsAfterHangUp.Microseconds()))
+		if !c.sent || couldNotConnect(c.err) || c.receipt == "" || now-c.plannedAt > resendWithin.Microseconds() {
+			return nil
+		}
+	default:
 		return nil
 	}
-	now := s.now().UnixMilli()
-	s.receiptsUntil.Store(max(s.receiptsUntil.Load(), now+receiptsAfterHangUp.Milliseconds()))
-	if !c.sent || couldNotConnect(c.err) || c.receipt == "" || now-c.plannedAt > resendWithin.Milliseconds() {
-		return nil
-	}
-	// If the next attempt cannot connect, Redis was gone before this one.
-	c.sent = false
+	c.inDoubt, c.sent = c.mayHaveRun(), false
 	return []*call{c}
 }
 
@@ -130,10 +139,10 @@ func (s *script) plan(b *batch.Batch, entries []batch.Entry, withSource bool) (c
 	if s.sharding.together.Load() {
 		size = keysPerCall
 	}
-	clock := s.clockOf(b.Server())
-	now := s.now().UnixMilli()
+	server := s.clockOf(b.Server())
+	now := s.now()
 	for part := range slices.Chunk(entries, size) {
-		c := &call{batch: b, entries: part, program: s.program.Load(), withSource: withSource, clock: clock, plannedAt: now}
+		c := &call{batch: b, entries: part, program: s.program.Load(), withSource: withSource, clock: server, plannedAt: now}
 		c.encode()
 		if now < s.receiptsUntil.Load() {
 			c.receipt = newReceipt(part[0].Key)
@@ -143,12 +152,12 @@ func (s *script) plan(b *batch.Batch, entries []batch.Entry, withSource bool) (c
 	return calls
 }
 
-func (s *script) clockOf(server string) *clock {
+func (s *script) clockOf(server string) *serverClock {
 	known, ok := s.clocks.Load(server)
 	if !ok {
-		known, _ = s.clocks.LoadOrStore(server, new(clock))
+		known, _ = s.clocks.LoadOrStore(server, new(serverClock))
 	}
-	return known.(*clock)
+	return known.(*serverClock)
 }
 
 func (c *call) refusedWith(code string) bool {

@@ -1,7 +1,6 @@
 package redisstore
 
 import (
-	"fmt"
 	"math/rand/v2"
 	"sync/atomic"
 	"time"
@@ -54,7 +53,7 @@ func oneServer(b *batch.Batch, client sender) (together, known bool) {
 	entries := make([]batch.Entry, testKeys)
 	finds := make([]*call, testKeys)
 	for i := range entries {
-		entries[i].Key = fmt.Sprintf("%s%016x%016x", keyhash.PrefixOf(b.Key()), rand.Uint64(), rand.Uint64())
+		entries[i].Key = keyhash.Beside(b.Key(), rand.Uint64())
 		finds[i] = &call{batch: b, entries: entries[i : i+1], program: findOne, withSource: true}
 	}
 	write := &call{batch: b, entries: entries, program: writeAll, withSource: true}
@@ -68,7 +67,7 @@ func oneServer(b *batch.Batch, client sender) (together, known bool) {
 		if find.err != nil {
 			return false, false
 		}
-		together = together && string(find.reply) == "found"
+		together = together && find.reply == "found"
 	}
 	return together, true
 }

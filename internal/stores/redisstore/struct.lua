@@ -1,9 +1,11 @@
 -- Goes before redis.lua on a server whose Lua has no struct library, such as
--- miniredis. It has the three fields that redis.lua uses: B, a byte; I8, a
--- big-endian integer; and d, a little-endian double that is a whole number.
+-- miniredis. It has the little-endian fields that redis.lua uses: the integers
+-- B, H and I4, and d, a double.
 local struct = {}
 
-local function fields(layout) return string.gmatch(layout, '[BId]') end
+local sizes = {B = 1, H = 2, I = 4, d = 8}
+
+local function fields(layout) return string.gmatch(layout, '[BHId]') end
 
 local function bigEndian(n, size)
   local text = ''
@@ -46,7 +48,7 @@ function struct.pack(layout, ...)
   local values, parts = {...}, {}
   for field in fields(layout) do
     local n = values[#parts + 1]
-    parts[#parts + 1] = field == 'd' and packDouble(n) or bigEndian(n, field == 'B' and 1 or 8)
+    parts[#parts + 1] = field == 'd' and packDouble(n) or string.reverse(bigEndian(n, sizes[field]))
   end
   return table.concat(parts)
 end
@@ -54,9 +56,9 @@ end
 function struct.unpack(layout, text, from)
   local values, at = {}, from or 1
   for field in fields(layout) do
-    local size = field == 'B' and 1 or 8
+    local size = sizes[field]
     local part = string.sub(text, at, at + size - 1)
-    values[#values + 1] = field == 'd' and readDouble(part) or number(part)
+    values[#values + 1] = field == 'd' and readDouble(part) or number(string.reverse(part))
     at = at + size
   end
   values[#values + 1] = at

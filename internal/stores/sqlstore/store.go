@@ -9,13 +9,15 @@ package sqlstore
 import (
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"time"
 
+	"github.com/limiter/limiter/internal/keyhash"
 	"github.com/limiter/limiter/internal/stores/batch"
-	"github.com/limiter/limiter/internal/stores/stored"
 )
 
 const (
@@ -44,7 +46,15 @@ func newStore(p pool, system System, table string) *Store {
 
 // Driver counts in s. A second transaction at once would only wait for the
 // first one's locks, and halve the size of each.
-func (s *Store) Driver() batch.Driver { return batch.Driver{Calls: 1, Run: s.run} }
+func (s *Store) Driver() batch.Driver {
+	return batch.Driver{Calls: 1, Run: s.run, HasOldKeys: s.hasOldKeys}
+}
+
+func (s *Store) hasOldKeys(ctx context.Context) (bool, error) {
+	const condition = "k LIKE '%%rl1!_%s' ESCAPE '!' AND k NOT LIKE '%%%s%%' AND (e = 0 OR e > %d) LIMIT 1"
+	rows, err := s.read(ctx, fmt.Sprintf(condition, strings.Repeat("_", 32), keyhash.RecordPrefix, time.Now().Unix()))
+	return len(rows) > 0, err
+}
 
 func (s *Store) run(b *batch.Batch) {
 	err := s.transact(b.Context(), b.Timeout(), func(c conn) (bool, error) { return s.count(c, b) })
@@ -52,9 +62,7 @@ func (s *Store) run(b *batch.Batch) {
 	case err == nil:
 		s.sweepIfDue()
 	case errors.Is(err, errInDoubt):
-		for i := range b.Entries() {
-			b.Entries()[i].Lose(err)
-		}
+		b.Lose(err)
 	default:
 		b.Fail(err)
 	}
@@ -63,9 +71,9 @@ func (s *Store) run(b *batch.Batch) {
 // count answers the batch inside a transaction, and reports whether it wrote.
 func (s *Store) count(c conn, b *batch.Batch) (wrote bool, err error) {
 	entries := b.Entries() // with those who came while the transaction began
-	values := make(map[string]*stored.Value, len(entries))
+	values := make(map[string]*batch.Value, len(entries))
 	for i := range entries {
-		values[s.dialect.fold(entries[i].Key)] = new(stored.Value)
+		values[s.dialect.fold(entries[i].Key)] = new(batch.Value)
 	}
 	keys := slices.Sorted(maps.Keys(values))
 
@@ -78,7 +86,7 @@ func (s *Store) count(c conn, b *batch.Batch) (wrote bool, err error) {
 		b.Progress()
 		for _, r := range rows {
 			if value := values[s.dialect.fold(r.key)]; value != nil && !r.expired(now) {
-				*value = stored.Read(r.value)
+				*value = batch.Read(r.value)
 			}
 		}
 	}
@@ -97,6 +105,9 @@ func (s *Store) count(c conn, b *batch.Batch) (wrote bool, err error) {
 			return false, err
 		}
 		b.Progress()
+	}
+	if len(changed) > 0 && !b.Send() { // the commit comes next
+		return false, batch.ErrNotSent
 	}
 	return len(changed) > 0, nil
 }

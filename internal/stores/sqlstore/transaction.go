@@ -8,8 +8,8 @@ import (
 	"regexp"
 	"time"
 
+	"github.com/limiter/limiter/internal/clock"
 	"github.com/limiter/limiter/internal/stores/batch"
-	"github.com/limiter/limiter/internal/timer"
 )
 
 var errInDoubt = errors.New("the commit may have taken effect")
@@ -65,7 +65,7 @@ func (s *Store) attempt(ctx context.Context, timeout time.Duration, body work) e
 		if ctx.Err() != nil {
 			return batch.ErrNotSent
 		}
-		patient, cancel := timer.WithTimeout(context.Background(), commitPatience*timeout, batch.ErrTimeout)
+		patient, cancel := clock.WithTimeout(context.Background(), commitPatience*timeout, batch.ErrTimeout)
 		defer cancel()
 		err = s.dialect.end(patient, c, wrote)
 		ended = err == nil

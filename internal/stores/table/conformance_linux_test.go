@@ -18,7 +18,7 @@ func TestSharedTable(t *testing.T) {
 	for range 4 {
 		child, err := table.NewSharedTable(name, 1<<20, time.Minute, func(err error) { t.Error(err) })
 		testserver.Must(t, err)
-		children = append(children, child)
+		children = append(children, table.Counter{child})
 	}
 	storagetest.Run(t, children...)
 }

@@ -7,4 +7,4 @@ import (
 	"github.com/limiter/limiter/storage/storagetest"
 )
 
-func TestTable(t *testing.T) { storagetest.Run(t, table.NewTable(1<<20)) }
+func TestTable(t *testing.T) { storagetest.Run(t, table.Counter{table.NewTable(1 << 20)}) }

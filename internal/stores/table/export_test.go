@@ -8,10 +8,12 @@ import (
 	"github.com/limiter/limiter/storage"
 )
 
-// Apply makes a Table a storage.Counter, for the conformance suite.
-func (t *Table) Apply(_ context.Context, key string, op storage.Op) (storage.Result, error) {
+// Counter makes a Table a storage.Counter, for the conformance suite.
+type Counter struct{ *Table }
+
+func (t Counter) Apply(_ context.Context, key string, op storage.Op) (storage.Result, error) {
 	sum := sha256.Sum256([]byte(key))
 	var res storage.Result
-	err := t.Count(binary.BigEndian.Uint64(sum[:]), &op, &res)
+	err := t.Table.Apply(binary.BigEndian.Uint64(sum[:]), &op, new(storage.Record), &res)
 	return res, err
 }

@@ -3,180 +3,179 @@ package table
 import (
 	"math"
 	"math/bits"
+	"slices"
 
 	"github.com/limiter/limiter/storage"
 )
 
-// The low bits of a slot's tag.
 const (
-	inUse     = 1
-	protected = 2
-	flags     = inUse | protected
-)
-
-const (
-	minSlots   = 8
-	candidates = 8   // for eviction, not counting refused keys
+	minCells   = 8
+	candidates = 8   // for eviction, not counting protected keys
 	mostSeen   = 128 // counting them
 )
 
-type slot struct {
-	tag uint64 // the key's hash, and flags
-	// ends has the State's End above retentionBits, which hold the base 2 logarithm
-	// of how much longer the State matters, rounded up.
-	ends            int64
-	count, previous int64
-}
-
-const retentionBits = 6
-
-// state returns the zero State for a nil slot.
-func (s *slot) state() storage.State {
-	if s == nil {
-		return storage.State{}
-	}
-	return storage.State{End: s.ends >> retentionBits, Count: s.count, Previous: s.previous}
-}
-
-func (s *slot) expires() int64 {
-	return s.ends>>retentionBits + 1<<(s.ends&(1<<retentionBits-1)) - 1
-}
-
-// serves reports whether s is right for op as it is, apart from its counts.
-func (s *slot) serves(op *storage.Op, refused bool) bool {
-	retentionVaries := op.KeepsEnd && op.Sliding
-	return (!refused || s.tag&protected != 0) && !op.InFlight && !retentionVaries
-}
-
-// shard is a hash table with linear probing, at most three quarters full.
+// shard is a hash table with linear probing, at most five sixths full. A key's
+// cells have one home, and keep their order whatever is added or removed.
 type shard struct {
 	shardHead
-	slots []slot
+	cells []cell
 }
 
 // shardHead is the part of a shard that can lie in shared memory.
 type shardHead struct {
-	used, hand       int
-	earliest, latest int64 // bounds on the slots' expiry
+	used, keys       int32
+	hand             int
+	earliest, latest int64 // bounds on when the keys end
 }
 
-func (sh *shard) home(tag uint64) int {
-	i, _ := bits.Mul64(tag&^flags, uint64(len(sh.slots)))
+func (sh *shard) home(hash uint64) int {
+	i, _ := bits.Mul64(hash&^flagBits, uint64(len(sh.cells)))
 	return int(i)
 }
 
 func (sh *shard) after(i int) int {
-	if i+1 == len(sh.slots) {
+	if i+1 == len(sh.cells) {
 		return 0
 	}
 	return i + 1
 }
 
-// find returns a key's slot and its index, or nil.
-func (sh *shard) find(hash uint64) (*slot, int) {
-	for i := sh.home(hash); i < len(sh.slots); i = sh.after(i) {
-		s := &sh.slots[i]
-		if s.tag == 0 {
-			break
-		}
-		if s.tag|flags == hash|flags {
-			return s, i
-		}
-	}
-	return nil, -1
-}
-
-func (sh *shard) save(i int, state storage.State, op *storage.Op, refused bool) {
-	s := &sh.slots[i]
-	if s.expires() <= op.Now || op.InFlight {
-		s.tag &^= protected
-	}
-	if refused {
-		s.tag |= protected
-	}
-	s.ends = state.End<<retentionBits | int64(bits.Len64(uint64(op.Retention())))
-	s.count, s.previous = state.Count, state.Previous
-	sh.earliest, sh.latest = min(sh.earliest, s.expires()), max(sh.latest, s.expires())
-}
-
-func (sh *shard) add(s slot) int {
-	i := sh.home(s.tag)
-	for sh.slots[i].tag != 0 {
+// find returns the index of a key's next cell from i on, or else of an empty one.
+func (sh *shard) find(hash uint64, i int) int {
+	for sh.cells[i].tag != 0 && !sh.cells[i].has(hash) {
 		i = sh.after(i)
 	}
-	sh.slots[i] = s
-	sh.used++
 	return i
 }
 
-// remove closes the gap with the entries that had probed past it.
-func (sh *shard) remove(gap int) {
-	for i := sh.after(gap); sh.slots[i].tag != 0; i = sh.after(i) {
-		// As unsigned numbers these order like distances backwards round the table.
-		if uint(i-sh.home(sh.slots[i].tag)) >= uint(i-gap) {
-			sh.slots[gap], gap = sh.slots[i], i
+// place is where a key lies. It has no cells if the key is not there.
+type place struct {
+	first, cells int
+	last         *cell
+}
+
+// load finds a key, and adds its cells to r unless that is nil.
+func (sh *shard) load(hash uint64, r *storage.Record) (p place) {
+	if len(sh.cells) == 0 {
+		return p
+	}
+	p.first = sh.find(hash, sh.home(hash))
+	for i := p.first; sh.cells[i].tag != 0; i = sh.find(hash, sh.after(i)) {
+		p.last = &sh.cells[i]
+		p.cells++
+		if r != nil {
+			p.last.addTo(r)
+		}
+		if p.last.tag&last != 0 {
+			break
 		}
 	}
-	sh.slots[gap] = slot{}
+	return p
+}
+
+// save writes r over the n cells from first on, which are the key's or empty.
+func (sh *shard) save(hash uint64, r *storage.Record, first, n int, flags uint64) {
+	var longest, c *cell
+	var ends int64
+	for k, i := 0, first; k < n; k, i = k+1, sh.after(i) {
+		i = sh.find(hash, i)
+		c = &sh.cells[i]
+		if k == len(r.Counts) {
+			c.setPenalty(hash, &r.Penalty)
+			flags |= held
+		} else {
+			c.setCount(hash, &r.Counts[k])
+			if r.Counts[k].Algorithm == storage.InFlight && c.used+c.earlier > 0 {
+				flags |= held
+			}
+		}
+		if cellEnds := c.ends(); cellEnds >= ends {
+			longest, ends = c, cellEnds
+		}
+	}
+	if longest != c {
+		*longest, *c = *c, *longest
+	}
+	c.tag |= last | flags
+	sh.earliest, sh.latest = min(sh.earliest, ends), max(sh.latest, ends)
+}
+
+// add saves a key that is not there, in a shard that has room.
+func (sh *shard) add(hash uint64, r *storage.Record, flags uint64) {
+	n := cellsOf(r)
+	sh.save(hash, r, sh.home(hash), n, flags)
+	sh.used += int32(n)
+	sh.keys++
+}
+
+// remove takes a key out, and returns where its first cell was.
+func (sh *shard) remove(hash uint64) (first int) {
+	first = sh.find(hash, sh.home(hash))
+	for i := first; sh.cells[i].tag != 0; i = sh.find(hash, i) {
+		sh.closeGap(i)
+	}
+	sh.keys--
+	return first
+}
+
+// closeGap overwrites a cell with those that had probed past it.
+func (sh *shard) closeGap(gap int) {
+	for i := sh.after(gap); sh.cells[i].tag != 0; i = sh.after(i) {
+		// As unsigned numbers these order like distances backwards round the table.
+		if uint(i-sh.home(sh.cells[i].tag)) >= uint(i-gap) {
+			sh.cells[gap], gap = sh.cells[i], i
+		}
+	}
+	sh.cells[gap] = cell{}
 	sh.used--
 }
 
-func (sh *shard) crowded() bool { return sh.used*4 >= len(sh.slots)*3 }
+func (sh *shard) hasRoom(cells int) bool { return (int(sh.used)+cells)*6 <= len(sh.cells)*5 }
 
-// moveTo makes empty the shard's slots, and fills it from old. An entry that is
-// there twice, because a process died while moving it, is kept once.
-func (sh *shard) moveTo(empty, old []slot) {
-	sh.slots, sh.used, sh.hand = empty, 0, 0
-	for _, s := range old {
-		if s.tag == 0 || sh.used == len(empty)-1 {
-			continue
-		}
-		i := sh.home(s.tag)
-		for empty[i].tag != 0 && empty[i].tag|flags != s.tag|flags {
-			i = sh.after(i)
-		}
-		if empty[i].tag == 0 {
-			empty[i] = s
-			sh.used++
+// moveTo puts the shard's cells in empty.
+func (sh *shard) moveTo(empty []cell) {
+	old := sh.cells
+	sh.cells, sh.hand = empty, 0
+	gap := max(slices.Index(old, cell{}), 0) // no key's cells lie on both sides of it
+	for _, part := range [][]cell{old[gap:], old[:gap]} {
+		for k := range part {
+			if part[k].tag == 0 {
+				continue
+			}
+			i := sh.home(part[k].tag)
+			for empty[i].tag != 0 {
+				i = sh.after(i)
+			}
+			empty[i] = part[k]
 		}
 	}
 }
 
-// evict removes the least valuable of the next few entries under a clock hand.
-// Candidates near the new key instead would let dense runs of slots build up.
+// evict removes the least valuable of the next few keys under a clock hand.
+// Candidates near the new key instead would let dense runs of cells build up.
 func (sh *shard) evict(now int64) {
-	worst := -1
-	for seen, unrefused := 0, 0; seen < min(sh.used, mostSeen) && unrefused < candidates; sh.hand = sh.after(sh.hand) {
-		s := &sh.slots[sh.hand]
-		if s.tag == 0 {
+	var worst *cell
+	for seen, unprotected := 0, 0; seen < min(int(sh.keys), mostSeen) && unprotected < candidates; sh.hand = sh.after(sh.hand) {
+		c := &sh.cells[sh.hand]
+		if c.tag&last == 0 {
 			continue
 		}
-		if s.expires() <= now {
-			worst = sh.hand
+		if c.ends() <= now {
+			worst = c
 			break
 		}
-		if worst < 0 || s.worthLess(&sh.slots[worst]) {
-			worst = sh.hand
+		if worst == nil || c.worthLess(worst) {
+			worst = c
 		}
 		seen++
-		if s.tag&protected == 0 {
-			unrefused++
+		if !c.protected() {
+			unprotected++
 		}
 	}
-	sh.remove(worst)
+	sh.remove(worst.tag)
 }
 
-func (s *slot) worthLess(other *slot) bool {
-	if (s.tag^other.tag)&protected != 0 {
-		return s.tag&protected == 0
-	}
-	if a, b := s.count+s.previous, other.count+other.previous; a != b {
-		return a < b
-	}
-	return s.expires() < other.expires()
-}
-
-// sweep removes expired entries, and returns how many slots it had to scan.
+// sweep removes the keys that have ended, and returns how many cells it had to scan.
 func (sh *shard) sweep(now int64) (scanned int) {
 	if sh.latest <= now {
 		*sh = shard{}
@@ -186,14 +185,18 @@ func (sh *shard) sweep(now int64) (scanned int) {
 		return 0
 	}
 	sh.earliest = math.MaxInt64
-	for i := range sh.slots {
-		s := &sh.slots[i]
-		for s.tag != 0 && s.expires() <= now {
-			sh.remove(i)
-		}
-		if s.tag != 0 {
-			sh.earliest = min(sh.earliest, s.expires())
+	for i := 0; i < len(sh.cells); i++ {
+		switch c := &sh.cells[i]; {
+		case c.tag&last == 0:
+		case c.ends() > now:
+			sh.earliest = min(sh.earliest, c.ends())
+		default: // other keys move back into its cells, and are looked at next
+			if first := sh.remove(c.tag); first <= i {
+				i = first - 1
+			} else {
+				i = -1
+			}
 		}
 	}
-	return len(sh.slots)
+	return len(sh.cells)
 }

@@ -3,16 +3,21 @@ package table
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/limiter/limiter/internal/stores/shm"
+	"github.com/limiter/limiter/storage"
 )
 
 const (
-	// maxSharedKeys keeps a table within one shared region.
-	maxSharedKeys = 1 << 25
+	// These keep a table within one shared region.
+	maxSharedKeys  = 1 << 25
+	maxSharedCells = 1 << 26
+	// cellsPerKey is room for eight limits and a penalty, in a shard that has more than its share.
+	cellsPerKey = 13
 	// tierGrowth is how many times larger each tier is than the one before.
 	tierGrowth = 16
 )
@@ -29,7 +34,7 @@ type sharing struct {
 
 type tier struct {
 	perShard int
-	slots    func() ([]slot, error)
+	cells    func() ([]cell, error)
 }
 
 type sharedHead struct {
@@ -56,9 +61,9 @@ func NewSharedTable(name string, maxKeys int, timeout time.Duration, changed fun
 	s := &sharing{seed: region.Seed, locks: make([]shm.Lock, n)}
 	shared, totalsErr := shm.Map[totals](region, 0, 1)
 	s.heads, err = shm.Map[sharedHead](region, shm.Size[totals](1), n)
-	s.layOut(region, shm.Size[totals](1)+shm.Size[sharedHead](n), 2*maxKeys/n+minSlots)
-	_, slotsErr := s.tiers[0].slots()
-	if err := errors.Join(totalsErr, err, slotsErr); err != nil {
+	s.layOut(region, shm.Size[totals](1)+shm.Size[sharedHead](n), min(cellsPerKey*(maxKeys+minCells), maxSharedCells)/n)
+	_, cellsErr := s.tiers[0].cells()
+	if err := errors.Join(totalsErr, err, cellsErr); err != nil {
 		return nil, err
 	}
 	for i := range s.locks {
@@ -68,25 +73,25 @@ func NewSharedTable(name string, maxKeys int, timeout time.Duration, changed fun
 	return t, nil
 }
 
-func (s *sharing) layOut(region *shm.Region, offset int64, mostSlots int) {
-	for perShard := 0; perShard < mostSlots; {
-		perShard = min(max(perShard*tierGrowth, 4*minSlots), mostSlots)
+func (s *sharing) layOut(region *shm.Region, offset int64, mostCells int) {
+	for perShard := 0; perShard < mostCells; {
+		perShard = min(max(perShard*tierGrowth, 4*minCells), mostCells)
 		at, n := offset, perShard*len(s.heads)
-		s.tiers = append(s.tiers, tier{perShard, sync.OnceValues(func() ([]slot, error) { return shm.Map[slot](region, at, n) })})
-		offset += shm.Size[slot](n)
+		s.tiers = append(s.tiers, tier{perShard, sync.OnceValues(func() ([]cell, error) { return shm.Map[cell](region, at, n) })})
+		offset += shm.Size[cell](n)
 	}
 }
 
 // Seed returns a random number that the processes which share t agree on.
 func (t *Table) Seed() uint64 { return t.shared.seed }
 
-// slots returns the place of shard i when it has n slots, or as many as it can have.
-func (s *sharing) slots(i, n int) ([]slot, error) {
+// cells returns the place of shard i when it has n cells, or as many as it can have.
+func (s *sharing) cells(i, n int) ([]cell, error) {
 	t := &s.tiers[0]
 	for k := 1; t.perShard < n && k < len(s.tiers); k++ {
 		t = &s.tiers[k]
 	}
-	all, err := t.slots()
+	all, err := t.cells()
 	if err != nil {
 		return nil, err
 	}
@@ -103,8 +108,8 @@ func (t *Table) lockShared(i int, wait bool) error {
 	head := &s.heads[i]
 	sh.Lock() // never contended, but the race detector cannot see the lock above
 	sh.shardHead = head.shardHead
-	if len(sh.slots) != head.size {
-		sh.slots, err = s.slots(i, head.size)
+	if len(sh.cells) != head.size {
+		sh.cells, err = s.cells(i, head.size)
 	}
 	if err != nil {
 		sh.Unlock()
@@ -119,7 +124,7 @@ func (t *Table) lockShared(i int, wait bool) error {
 
 func (t *Table) unlockShared(i int) {
 	head, sh := &t.shared.heads[i], &t.shards[i]
-	head.shardHead, head.size = sh.shardHead, len(sh.slots)
+	head.shardHead, head.size = sh.shardHead, len(sh.cells)
 	sh.Unlock()
 	t.shared.locks[i].Release()
 }
@@ -127,11 +132,24 @@ func (t *Table) unlockShared(i int) {
 // repair rebuilds a shard whose last holder died, perhaps halfway through a change.
 func (t *Table) repair(i int) {
 	sh := &t.shards[i].shard
-	before := sh.used
-	t.resize(i, len(sh.slots))
-	sh.earliest, sh.latest = 0, 0
-	for _, s := range sh.slots {
-		sh.latest = max(sh.latest, s.expires())
+	records := map[uint64]*storage.Record{}
+	for k := range sh.cells {
+		c := &sh.cells[k]
+		hash := c.tag &^ flagBits
+		if c.tag != 0 && records[hash] == nil {
+			records[hash] = new(storage.Record)
+		}
+		if c.tag != 0 && !slices.ContainsFunc(records[hash].Counts, func(count storage.Count) bool { return count.ID == c.id }) {
+			c.addTo(records[hash])
+		}
 	}
-	t.totals.keys.Add(int64(sh.used - before))
+	before := sh.keys
+	sh.shardHead = shardHead{}
+	clear(sh.cells)
+	for hash, r := range records {
+		if n := cellsOf(r); n > 0 && sh.hasRoom(n) {
+			sh.add(hash, r, 0)
+		}
+	}
+	t.totals.keys.Add(int64(sh.keys - before))
 }

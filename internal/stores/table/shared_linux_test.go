@@ -34,7 +34,7 @@ func TestFrozenChildDoesNotHangTheOthers(t *testing.T) {
 		var news []error
 		name := rand.Text()
 		frozen, other := openShared(t, name, 1<<20, nil), openShared(t, name, 1<<20, func(err error) { news = append(news, err) })
-		op := &storage.Op{Max: 3, Cost: 1, Window: 60_000, Now: t0}
+		op := &storage.Op{At: t0 * 1000}
 		held := frozen.shardOf(1)
 		take(frozen, 1, t0, 60_000)
 		_ = frozen.lock(held, true)
@@ -42,12 +42,12 @@ func TestFrozenChildDoesNotHangTheOthers(t *testing.T) {
 		other.shared.locks[held].Patience = 250 * time.Millisecond
 		for _, wait := range []time.Duration{250 * time.Millisecond, 0} {
 			start := time.Now()
-			if err := other.Count(1, op, new(storage.Result)); !errors.Is(err, shm.ErrStalled) || time.Since(start) != wait {
+			if err := other.Apply(1, op, new(storage.Record), new(storage.Result)); !errors.Is(err, shm.ErrStalled) || time.Since(start) != wait {
 				t.Fatalf("%v after %v, want a stall after %v", err, time.Since(start), wait)
 			}
 		}
 		for _, h := range hashes(1, 100) {
-			if other.shardOf(h) != held && !take(other, h, t0+5000, 60_000).Allowed {
+			if other.shardOf(h) != held && !take(other, h, t0+5000, 60_000).Fits {
 				t.Fatal("a key in another shard is not answered")
 			}
 		}
@@ -71,8 +71,9 @@ func TestAChildDiesHoldingAShard(t *testing.T) {
 	_ = dying.lock(0, true)
 	dying.shared.heads[0].lock.Store(uint64(gone.Process.Pid))
 	sh := &dying.shards[0].shard
-	_, at := sh.find(keys[0])
-	sh.add(sh.slots[at]) // as if halfway through moving an entry
+	var record storage.Record
+	sh.load(keys[0], &record)
+	sh.add(keys[0], &record, 0) // as if halfway through moving an entry
 
 	for _, h := range keys {
 		if got := take(other, h, t0, 60_000).Remaining; got != 1 {

@@ -1,9 +1,10 @@
-// Package table holds counters in memory: private to a process, or shared by
+// Package table holds records in memory: private to a process, or shared by
 // Prefork children.
 package table
 
 import (
 	"math/bits"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -13,14 +14,14 @@ import (
 const (
 	maxShards    = 256
 	keysPerShard = 1024 // at least, so that a full shard has candidates to evict
-	sweepEvery   = 1000
-	maxClockStep = 10_000 // back, that the next sweep waits out
-	sweepBudget  = 2048   // slots
+	sweepEvery   = 1_000_000
+	maxClockStep = 10_000_000 // back, that the next sweep waits out
+	sweepBudget  = 2048       // cells
 )
 
-// Table holds counts in process. It is a sharded hash table with no pointers in
-// its entries and no goroutine. It knows a key by 62 bits of its hash, takes
-// at most 60 bytes for each as it grows, and starts at 16 KB.
+// Table holds records in process. It is a sharded hash table with no pointers in
+// its entries and no goroutine. It knows a key by 56 bits of its hash, takes
+// at most 64 bytes for each of its limits as it grows, and starts at 16 KB.
 //
 // When it is full, a new key replaces one of a few candidates: an expired one,
 // else the least used of those never refused. Calls sweep out expired keys and
@@ -53,11 +54,11 @@ func NewTable(maxKeys int) *Table {
 	return &Table{shards: make([]lockedShard, n), maxKeys: int64(maxKeys), totals: new(totals)}
 }
 
-// Count applies op to a key, given a hash that clients cannot predict. Only a
-// shared table can fail.
-func (t *Table) Count(hash uint64, op *storage.Op, res *storage.Result) error {
-	if t.sweepIsDue(op.Now) {
-		t.sweep(op.Now)
+// Apply applies op to a key, given a hash that clients cannot predict, and leaves the
+// key's record in r. Only a shared table can fail.
+func (t *Table) Apply(hash uint64, op *storage.Op, r *storage.Record, res *storage.Result) error {
+	if t.sweepIsDue(op.At) {
+		t.sweep(op.At)
 	}
 	i := t.shardOf(hash)
 	sh := &t.shards[i]
@@ -66,13 +67,14 @@ func (t *Table) Count(hash uint64, op *storage.Op, res *storage.Result) error {
 	} else if err := t.lockShared(i, true); err != nil {
 		return err
 	}
-	s, at := sh.find(hash)
-	old := s.state()
-	next, keep := old.Next(op, res), Protected(op, res)
-	if s != nil && next.End == old.End && s.serves(op, keep) { // most calls
-		s.count, s.previous = next.Count, next.Previous
-	} else {
-		t.store(i, at, hash, next, op, keep)
+	r.Clear()
+	p := sh.load(hash, r)
+	changed := r.Apply(op, res)
+	flags := flagsOf(p, op, res)
+	if changed {
+		t.store(i, hash, r, p, flags, op.At)
+	} else if p.last != nil && p.last.tag&flags != flags {
+		p.last.tag |= flags
 	}
 	if t.shared == nil {
 		sh.Unlock()
@@ -82,91 +84,83 @@ func (t *Table) Count(hash uint64, op *storage.Op, res *storage.Result) error {
 	return nil
 }
 
-// Load returns a key's State as of op.Now. It is for a private Table.
-func (t *Table) Load(hash uint64, op *storage.Op) storage.State {
-	sh := &t.shards[t.shardOf(hash)]
+// Store replaces a key's record in a private Table. op and res are what led to r.
+func (t *Table) Store(hash uint64, op *storage.Op, r *storage.Record, res *storage.Result) {
+	if t.sweepIsDue(op.At) {
+		t.sweep(op.At)
+	}
+	i := t.shardOf(hash)
+	sh := &t.shards[i]
 	sh.Lock()
 	defer sh.Unlock()
-	s, _ := sh.find(hash)
-	peek := *op
-	peek.Kind = storage.Peek
-	var res storage.Result
-	s.state().Next(&peek, &res)
-	return res.State
+	p := sh.load(hash, nil)
+	t.store(i, hash, r, p, flagsOf(p, op, res), op.At)
 }
 
-// Store replaces a key's State in a private Table. A refused key is kept longest.
-func (t *Table) Store(hash uint64, op *storage.Op, state storage.State, refused bool) {
-	if t.sweepIsDue(op.Now) {
-		t.sweep(op.Now)
+// flagsOf marks a key as refused from then until it ends, or is reset.
+func flagsOf(p place, op *storage.Op, res *storage.Result) uint64 {
+	stillRefused := p.last != nil && p.last.tag&refused != 0 && p.last.ends() > op.At
+	if stillRefused || op.Kind == storage.Take && !res.Allowed {
+		return refused
 	}
-	if state.Count == 0 && state.Previous == 0 {
-		state = storage.State{}
-	}
-	sh := &t.shards[t.shardOf(hash)]
-	sh.Lock()
-	defer sh.Unlock()
-	_, at := sh.find(hash)
-	t.store(t.shardOf(hash), at, hash, state, op, refused)
-}
-
-// Protected reports whether a key is to be kept longest when the table is full,
-// because forgetting it would free a client that is refused or holds a slot.
-func Protected(op *storage.Op, res *storage.Result) bool {
-	if op.InFlight {
-		return res.Remaining < op.Max
-	}
-	return !res.Allowed && op.Kind != storage.Peek
+	return 0
 }
 
 func (t *Table) shardOf(hash uint64) int { return int(hash>>8) & (len(t.shards) - 1) }
 
-// store keeps s for the key at index at, which is -1 for a new key.
-func (t *Table) store(i, at int, hash uint64, s storage.State, op *storage.Op, refused bool) {
-	sh := &t.shards[i].shard
-	if s.End == 0 {
-		if at >= 0 {
-			sh.remove(at)
-			t.totals.keys.Add(-1)
+// store keeps r for the key that was at p.
+func (t *Table) store(i int, hash uint64, r *storage.Record, p place, flags uint64, now int64) {
+	sh, n := &t.shards[i].shard, cellsOf(r)
+	if n == p.cells {
+		if n > 0 {
+			sh.save(hash, r, p.first, n, flags)
 		}
 		return
 	}
-	if at < 0 {
-		at = t.insert(i, hash, op.Now)
-	}
-	sh.save(at, s, op, refused)
-}
-
-func (t *Table) insert(i int, hash uint64, now int64) int {
-	sh := &t.shards[i].shard
-	full := t.totals.keys.Add(1) > t.maxKeys && sh.used > 0
-	if sh.crowded() && !full {
-		t.resize(i, len(sh.slots)*4/3)
-	}
-	if full || sh.crowded() {
+	before := sh.keys
+	if p.cells > 0 {
+		sh.remove(hash)
+	} else if t.totals.keys.Load() >= t.maxKeys && sh.keys > 0 {
 		sh.evict(now)
-		t.totals.keys.Add(-1)
 	}
-	return sh.add(slot{tag: hash&^flags | inUse})
+	if n > 0 && t.makeRoom(i, n, now) {
+		sh.add(hash, r, flags)
+	}
+	if sh.keys != before {
+		t.totals.keys.Add(int64(sh.keys - before))
+	}
 }
 
-// resize gives shard i about n slots. A shared one may stay as it is, if it is at its largest.
+// makeRoom evicts keys only from a shared shard that cannot grow.
+func (t *Table) makeRoom(i, cells int, now int64) bool {
+	sh := &t.shards[i].shard
+	if !sh.hasRoom(cells) {
+		t.resize(i, len(sh.cells)*9/8+2*cells)
+	}
+	for !sh.hasRoom(cells) && sh.keys > 0 {
+		sh.evict(now)
+	}
+	return sh.hasRoom(cells)
+}
+
+// resize gives shard i at least n cells. A shared one may stay as it is, if it is at its largest.
 func (t *Table) resize(i, n int) {
 	sh := &t.shards[i].shard
-	n = max(n, minSlots)
+	n = max(n, minCells)
 	if t.shared == nil {
-		sh.moveTo(make([]slot, n), sh.slots)
+		empty := slices.Grow([]cell(nil), n)
+		sh.moveTo(empty[:cap(empty)]) // all that the allocator has set aside
 		return
 	}
-	place, err := t.shared.slots(i, n)
-	if err != nil || len(place) == len(sh.slots) && n > len(place) {
+	room, err := t.shared.cells(i, n)
+	if err != nil || len(room) == len(sh.cells) {
 		return
 	}
 	// Built aside and copied in, so that a process that is killed has little time to leave a mess.
-	sh.moveTo(make([]slot, len(place)), sh.slots)
-	copy(place, sh.slots)
-	sh.slots = place
-	t.shared.heads[i].size = len(place)
+	sh.moveTo(make([]cell, len(room)))
+	copy(room, sh.cells)
+	sh.cells = room
+	t.shared.heads[i].size = len(room)
 }
 
 func (t *Table) lock(i int, wait bool) error {
@@ -197,13 +191,13 @@ func (t *Table) sweep(now int64) {
 		i := int(t.totals.sweepNext.Add(1)-1) & (len(t.shards) - 1)
 		if t.lock(i, false) == nil {
 			sh := &t.shards[i].shard
-			before := sh.used
+			before := sh.keys
 			scanned += sh.sweep(now)
-			if len(sh.slots) > 4*max(sh.used, minSlots) {
-				t.resize(i, 2*sh.used)
+			if used := int(sh.used); len(sh.cells) > 4*max(used, minCells) {
+				t.resize(i, 2*used)
 			}
-			if sh.used != before {
-				t.totals.keys.Add(int64(sh.used - before))
+			if sh.keys != before {
+				t.totals.keys.Add(int64(sh.keys - before))
 			}
 			t.unlock(i)
 		}

@@ -2,6 +2,8 @@ package table
 
 import (
 	"math/rand/v2"
+	"reflect"
+	"slices"
 	"testing"
 
 	"github.com/limiter/limiter/storage"
@@ -9,19 +11,24 @@ import (
 
 const t0 = 1_800_000_000_000
 
-func take(t *Table, hash uint64, now, window int64) storage.Result {
+// take has its times in milliseconds. Its Usage is that of the first window.
+func take(t *Table, hash uint64, now int64, windows ...int64) storage.Usage {
+	op := storage.Op{Cost: 1, At: now * 1000}
+	for i, window := range windows {
+		op.Limits = append(op.Limits, storage.Limit{ID: uint32(i), Max: 3, Window: window * 1000})
+	}
 	var res storage.Result
-	_ = t.Count(hash, &storage.Op{Max: 3, Cost: 1, Window: window, Now: now}, &res)
-	return res
+	_ = t.Apply(hash, &op, new(storage.Record), &res)
+	return res.Usages[0]
 }
 
-func (t *Table) size() (keys, slots int) {
+func (t *Table) size() (keys, cells int) {
 	for i := range t.shards {
 		_ = t.lock(i, true)
-		keys, slots = keys+t.shards[i].used, slots+len(t.shards[i].slots)
+		keys, cells = keys+int(t.shards[i].keys), cells+len(t.shards[i].cells)
 		t.unlock(i)
 	}
-	return keys, slots
+	return keys, cells
 }
 
 func hashes(seed uint64, n int) []uint64 {
@@ -41,8 +48,8 @@ func testBounds(t *testing.T, newTable func(*testing.T, int) *Table) {
 		for _, n := range []int{1, 2, 7, 100, 2048, 50_000} {
 			table := newTable(t, n)
 			for want := int64(2); want >= 0; want-- {
-				for _, h := range hashes(1, n) {
-					if got := take(table, h, t0, 1000).Remaining; got != want {
+				for _, h := range hashes(1, n) { // however many limits each has
+					if got := take(table, h, t0, []int64{1000, 3000, 2000}[:1+h%3]...).Remaining; got != want {
 						t.Fatalf("MaxKeys %d: %d remaining, want %d", n, got, want)
 					}
 				}
@@ -67,7 +74,7 @@ func testBounds(t *testing.T, newTable func(*testing.T, int) *Table) {
 			t.Errorf("%d keys, counted as %d, want %d", keys, table.totals.keys.Load(), n)
 		}
 		for _, h := range refused {
-			if take(table, h, t0+2, 60_000).Allowed {
+			if take(table, h, t0+2, 60_000).Fits {
 				t.Fatal("the flood freed a refused client")
 			}
 		}
@@ -101,7 +108,7 @@ func testBounds(t *testing.T, newTable func(*testing.T, int) *Table) {
 		table := newTable(t, 50)
 		for _, h := range hashes(1, 500) {
 			for i := range 4 {
-				if take(table, h, t0, 60_000).Allowed != (i < 3) {
+				if take(table, h, t0, 60_000).Fits != (i < 3) {
 					t.Fatalf("request %d", i)
 				}
 			}
@@ -112,17 +119,38 @@ func testBounds(t *testing.T, newTable func(*testing.T, int) *Table) {
 		r, keys := rand.New(rand.NewPCG(5, 5)), hashes(5, 3000)
 		for i := range int64(200_000) {
 			h := keys[r.IntN(1+int(i/20%3000))]
-			op := storage.Op{Max: 3, Cost: 1, Window: 1 + int64(h%3000), Sliding: h%7 == 0, Now: t0 + i/4}
+			op := storage.Op{Cost: 1, At: (t0 + i/4) * 1000, Lockout: []int64{5000}[:h%11/10]}
+			for id := range uint32(4) {
+				if id == 0 || r.IntN(3) == 0 {
+					op.Limits = append(op.Limits, storage.Limit{ID: id, Algorithm: storage.Sliding * storage.Algorithm(id%2), Max: 3, Window: 1000 + int64(h>>id%3000)*1000})
+				}
+			}
 			if r.IntN(10) == 0 {
 				op.Kind = storage.Reset
 			}
 			var got, want storage.Result
 			states[h], want = storage.Apply(states[h], op)
-			if _ = table.Count(h, &op, &got); got != want {
+			_ = table.Apply(h, &op, new(storage.Record), &got)
+			if !slices.EqualFunc(got.Usages, want.Usages, func(a, b storage.Usage) bool { return a.Fits == b.Fits && a.Used == b.Used && a.Wait == b.Wait }) {
 				t.Fatalf("step %d: got %+v, want %+v", i, got, want)
 			}
 		}
+		if keys, _ := table.size(); table.totals.keys.Load() != int64(keys) {
+			t.Errorf("%d keys are counted as %d", keys, table.totals.keys.Load())
+		}
 	})
+}
+
+func TestAKeyTakesAtMost64Bytes(t *testing.T) {
+	table := NewTable(1 << 20)
+	for i, h := range hashes(1, 1<<20) {
+		take(table, h, t0, 1000)
+		if i >= 20_000 && i%5000 == 0 {
+			if _, cells := table.size(); cells*int(reflect.TypeFor[cell]().Size()) > 64*i {
+				t.Fatalf("%d keys take %d cells", i, cells)
+			}
+		}
+	}
 }
 
 func TestTableGivesMemoryBack(t *testing.T) {
@@ -130,12 +158,9 @@ func TestTableGivesMemoryBack(t *testing.T) {
 	for _, h := range hashes(1, 100_000) {
 		take(table, h, t0, 1000)
 	}
-	if _, slots := table.size(); slots*32 > 60*100_000 {
-		t.Errorf("%d bytes a key", slots*32/100_000)
-	}
 	take(table, 1, t0+2000, 1000)
-	if keys, slots := table.size(); keys != 1 || slots > 1000 {
-		t.Errorf("one request after all expired: %d keys in %d slots", keys, slots)
+	if keys, cells := table.size(); keys != 1 || cells > 1000 {
+		t.Errorf("one request after all expired: %d keys in %d cells", keys, cells)
 	}
 
 	for i, h := range hashes(2, 100_000) {
@@ -144,7 +169,7 @@ func TestTableGivesMemoryBack(t *testing.T) {
 	for range maxShards {
 		take(table, 1, t0+4000, 1000)
 	}
-	if keys, slots := table.size(); keys != 1001 || slots > 4000 {
-		t.Errorf("after most expired: %d keys in %d slots", keys, slots)
+	if keys, cells := table.size(); keys != 1001 || cells > 4000 {
+		t.Errorf("after most expired: %d keys in %d cells", keys, cells)
 	}
 }

@@ -1,0 +1,155 @@
+package counting
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/limiter/limiter/core"
+	"github.com/limiter/limiter/internal/clock"
+	"github.com/limiter/limiter/internal/stores/breaker"
+	"github.com/limiter/limiter/storage"
+)
+
+// Prepare reads the clock, and gives d an operation on key. There must be a limit.
+func (l *Limiter) Prepare(d *Decision, kind storage.Kind, key []byte, limits []storage.Limit, cost int) {
+	if l.store.Remote() {
+		limits = l.Plan.Lasting(limits)
+	}
+	l.begin(d, kind, limits, int64(cost))
+	l.store.Address(&d.Step, key)
+}
+
+// Again prepares d for another operation on the key and limits of earlier, which may be d.
+func (l *Limiter) Again(d, earlier *Decision, kind storage.Kind, cost int) {
+	d.Key, d.Hash, d.Local, d.Plain = earlier.Key, earlier.Hash, earlier.Local, append(d.Plain[:0], earlier.Plain...)
+	l.begin(d, kind, earlier.Op.Limits, int64(cost))
+}
+
+func (l *Limiter) begin(d *Decision, kind storage.Kind, limits []storage.Limit, cost int64) {
+	if d.shared {
+		d.spareHold = nil
+	}
+	d.Limiter, d.At, d.progress, d.Err = l, clock.Now(), progress{}, nil
+	d.Op = storage.Op{}
+	d.Op.Kind, d.Op.At, d.Op.Cost, d.Op.Limits, d.Op.Lockout = kind, d.At, cost, limits, l.lockout
+}
+
+// Decide carries out d, and gives it its outcome.
+func (l *Limiter) Decide(d *Decision) {
+	if l.store.Ledger == nil {
+		_ = l.store.Table.Apply(d.Local, &d.Op, &d.Record, &d.Result) // a private table cannot fail
+	} else {
+		l.ask(d)
+	}
+	d.findLead()
+	switch {
+	case d.Result.Allowed:
+		d.Outcome = core.Admitted
+	case l.options.DryRun:
+		d.Outcome = core.WouldRefuse
+	case d.blind:
+		d.Outcome = core.Unavailable
+	default:
+		d.Outcome = core.Refused
+	}
+	if d.Result.Dropped {
+		l.warnOfDrop()
+	}
+	if d.Op.Kind > storage.Peek {
+		l.waiters.wake(d.Local)
+	} else if d.took() && d.WantsSlots() {
+		l.holdSlots(d)
+	}
+}
+
+// decideWithin is Decide for a caller that may leave. A call cannot be taken back, so
+// it goes on, and what it takes is then given back.
+func (l *Limiter) decideWithin(ctx context.Context, d *Decision) error {
+	if ctx.Done() == nil || !l.store.Remote() {
+		l.Decide(d)
+		return nil
+	}
+	decided := make(chan struct{})
+	go func() {
+		l.Decide(d)
+		select {
+		case decided <- struct{}{}:
+		case <-ctx.Done():
+			if d.took() {
+				d.hold().settle(0, true)
+			}
+		}
+	}()
+	select {
+	case <-decided:
+		return nil
+	case <-ctx.Done():
+		d.abandoned = true
+		return ctx.Err()
+	}
+}
+
+func (l *Limiter) ask(d *Decision) {
+	if l.store.OnlyIncrements() && d.Unlimited() && d.Op.Kind <= storage.Peek { // such a key is never blocked
+		d.Record.Clear()
+		d.Record.Apply(&d.Op, &d.Result)
+		return
+	}
+	var start time.Time
+	if l.Observer != nil && l.store.Remote() {
+		start = time.Now()
+	}
+	l.store.Ask(&d.Step, d.fresh)
+	if !start.IsZero() && !errors.Is(d.Err, breaker.ErrDown) && (d.Err != nil || d.Answered) {
+		d.Took = time.Since(start)
+	}
+	switch {
+	case d.Err == nil:
+	case l.options.OnStorageError == core.FailLocal || d.Op.Kind > storage.Peek:
+		l.store.Ledger.Judge(&d.Step)
+	default:
+		l.failOpenOrClosed(d)
+	}
+}
+
+// failOpenOrClosed leaves to the policy all that needs the store's counts.
+func (l *Limiter) failOpenOrClosed(d *Decision) {
+	kind := d.Op.Kind
+	defer func() { d.Op.Kind, d.Op.Changes = kind, nil }()
+	d.Op.Kind = storage.Peek
+	l.store.Ledger.Judge(&d.Step)
+	if d.Result.Blocked || d.Unlimited() || d.neverFits() != nil {
+		return
+	}
+	open := l.options.OnStorageError == core.FailOpen
+	if open && kind == storage.Take {
+		d.Op.Kind = storage.Adjust
+		for i := range d.Op.Limits {
+			limit := &d.Op.Limits[i]
+			d.Op.Changes = append(d.Op.Changes, storage.Change{Limit: limit, Amount: min(limit.CostOf(d.Op.Cost), storage.MaxCount)})
+		}
+		l.store.Ledger.Judge(&d.Step)
+	}
+	d.blind, d.Result.Allowed = true, open
+	for i, u := range d.Result.Usages {
+		d.Result.Usages[i] = storage.Usage{Limit: u.Limit, Fits: open, Mark: u.Mark}
+	}
+}
+
+// neverFits returns a limit that is too small for the cost, or nil.
+func (d *Decision) neverFits() *storage.Limit {
+	for i := range d.Op.Limits {
+		if limit := &d.Op.Limits[i]; !limit.CanFit(d.Op.Cost) {
+			return limit
+		}
+	}
+	return nil
+}
+
+func (l *Limiter) warnOfDrop() {
+	if !l.droppedWarning.Done() {
+		l.droppedWarning.Warn(l.options.Log, "%q has counted one key under more than %d different limits, and forgets the counts that end soonest. "+
+			"If you compute the Window, give the Limit a Name, or use a Period", l.Name, storage.MostCounts)
+	}
+}

@@ -1,0 +1,77 @@
+package counting
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+	"weak"
+)
+
+const (
+	payAgainAfter = 50 * time.Millisecond
+	// groupPatience is how long an app that shuts down waits for its stores.
+	groupPatience = 2 * time.Second
+)
+
+// Shutdown frees l's slots, and pays its debts until ctx ends.
+func (l *Limiter) Shutdown(ctx context.Context) error {
+	l.eachLease(func(h *Hold) { h.moveSlots(false) })
+	debts := l.store.Ledger
+	if debts == nil || debts.Owing() == 0 {
+		return nil
+	}
+	wait(ctx, func() {
+		for debts.PayAll(); debts.Owing() > 0 && ctx.Err() == nil; debts.PayAll() {
+			time.Sleep(payAgainAfter)
+		}
+	})
+	if left := debts.Owing(); left > 0 {
+		return fmt.Errorf("limiter %q: the store still lacks the counts, blocks or freed slots of %d keys: %w", l.Name, left, context.Cause(ctx))
+	}
+	return nil
+}
+
+// Group is the limiters of one app. It keeps none of them alive.
+type Group struct {
+	mu       sync.Mutex
+	limiters []weak.Pointer[Limiter]
+}
+
+// Add takes a limiter that is open, if it can have anything to hand back. It reports
+// whether that is the first.
+func (g *Group) Add(l *Limiter) (first bool) {
+	if l.store.Ledger == nil {
+		return false
+	}
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	first = g.limiters == nil
+	if len(g.limiters) == cap(g.limiters) {
+		g.limiters = slices.DeleteFunc(g.limiters, func(p weak.Pointer[Limiter]) bool { return p.Value() == nil })
+	}
+	if pointer := weak.Make(l); !slices.Contains(g.limiters, pointer) {
+		g.limiters = append(g.limiters, pointer)
+	}
+	return first
+}
+
+// Shutdown shuts them all down at once, and logs what was left.
+func (g *Group) Shutdown() {
+	ctx, cancel := context.WithTimeout(context.Background(), groupPatience)
+	defer cancel()
+	var wg sync.WaitGroup
+	defer wg.Wait()
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	for _, pointer := range g.limiters {
+		if l := pointer.Value(); l != nil {
+			wg.Go(func() {
+				if err := l.Shutdown(ctx); err != nil {
+					l.options.Log.Warn("at shutdown: %v", err)
+				}
+			})
+		}
+	}
+}

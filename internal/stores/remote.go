@@ -1,0 +1,137 @@
+package stores
+
+import (
+	"reflect"
+	"runtime"
+	"slices"
+	"sync"
+	"time"
+	"weak"
+
+	"github.com/limiter/limiter/internal/keyhash"
+	"github.com/limiter/limiter/internal/report"
+	"github.com/limiter/limiter/internal/stores/batch"
+	"github.com/limiter/limiter/internal/stores/ledger"
+	"github.com/limiter/limiter/internal/stores/legacy"
+	"github.com/limiter/limiter/storage"
+)
+
+// connection is what all the limiters on one client or Storage share.
+type connection struct {
+	*batch.Batcher
+	old       *legacy.Store
+	notAtomic report.Once
+
+	mu         sync.Mutex
+	stores     []weak.Pointer[Store]
+	lastLogged time.Time // a failed call
+}
+
+// connections holds a weak.Pointer[connection] for each client.
+var connections sync.Map
+
+// connect joins the limiters that count through client.
+func (s *Store) connect(label string, client any, driver batch.Driver) *remote {
+	o := &s.options
+	conn := new(connection)
+	conn.Batcher = batch.New(driver, o.Timeout, func(cause error) { announce(conn.users(), cause) })
+	conn.old = legacy.NewStore(conn.Batcher, driver.HasOldKeys)
+	if reflect.ValueOf(client).Comparable() {
+		conn = share(client, conn)
+	}
+	conn.Allow(o.Timeout)
+	s.Label, s.connection, s.names = label, conn, new(nameCache)
+	old := legacy.Reader{Store: conn.old, Namer: legacy.NewNamer(o.Identity, o.Secret, o.Sliding), Prefix: o.KeyPrefix, Timeout: o.Timeout, Defaults: o.Defaults}
+	return &remote{s, old}
+}
+
+// share returns the connection that client has already, or else fresh.
+func share(client any, fresh *connection) *connection {
+	pointer := weak.Make(fresh)
+	for {
+		known, loaded := connections.LoadOrStore(client, pointer)
+		if !loaded {
+			runtime.AddCleanup(fresh, func(client any) { connections.CompareAndDelete(client, pointer) }, client)
+			return fresh
+		}
+		if conn := known.(weak.Pointer[connection]).Value(); conn != nil {
+			return conn
+		}
+		connections.CompareAndDelete(client, known)
+	}
+}
+
+func (conn *connection) join(s *Store) {
+	conn.mu.Lock()
+	defer conn.mu.Unlock()
+	if len(conn.stores) == cap(conn.stores) {
+		conn.stores = slices.DeleteFunc(conn.stores, func(p weak.Pointer[Store]) bool { return p.Value() == nil })
+	}
+	conn.stores = append(conn.stores, weak.Make(s))
+}
+
+func (conn *connection) users() (stores []*Store) {
+	conn.mu.Lock()
+	defer conn.mu.Unlock()
+	for _, pointer := range conn.stores {
+		if s := pointer.Value(); s != nil {
+			stores = append(stores, s)
+		}
+	}
+	return stores
+}
+
+// remote is one limiter's use of a connection.
+type remote struct {
+	store *Store
+	old   legacy.Reader
+}
+
+func (r *remote) Apply(step *ledger.Step) {
+	if r.prepare(step) {
+		r.store.connection.Do(&step.Call, r.store.options.Timeout)
+		replay(step)
+	}
+}
+
+func (r *remote) ApplyAll(steps []*ledger.Step) {
+	calls := make([]*batch.Call, 0, len(steps))
+	for _, step := range steps {
+		if r.prepare(step) {
+			calls = append(calls, &step.Call)
+		}
+	}
+	r.store.connection.DoAll(calls, r.store.options.Timeout)
+	for _, step := range steps {
+		replay(step)
+	}
+}
+
+// prepare reports whether the step may be sent.
+func (r *remote) prepare(step *ledger.Step) bool {
+	r.store.keyOf(step)
+	if r.old.Gone() || r.store.OnlyIncrements() {
+		return true
+	}
+	step.Answer = r.old.Prepare(step)
+	return step.Err == nil
+}
+
+// replay works out a step's Result from what the store found.
+func replay(step *ledger.Step) {
+	if step.Err != nil {
+		return
+	}
+	if err := step.Record.Decode(step.Found); err != nil && step.Op.Kind != storage.Reset {
+		step.Op.Shift(-step.Skew)
+		step.Op.Repeats, step.Answer = 0, batch.Answer{Err: err}
+		return
+	}
+	step.Record.Apply(&step.Op, &step.Result)
+}
+
+func (r *remote) Down(hash keyhash.Hash) error {
+	return r.store.connection.Down(func() string { return r.store.storedKey(hash) })
+}
+
+func (r *remote) Bulk() int { return r.store.connection.Bulk() }

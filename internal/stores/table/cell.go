@@ -1,0 +1,95 @@
+package table
+
+import (
+	"math"
+
+	"github.com/limiter/limiter/storage"
+)
+
+// A cell holds one count of a key, or its penalty. It has no pointers, so that it
+// can lie in shared memory.
+type cell struct {
+	tag           uint64 // the key's hash above flagBits, and flags
+	time          int64
+	used, earlier float64
+	id            uint32
+	span          float32 // rounded up. Only the clean-up needs it to be exact enough
+}
+
+// The flags of a tag. Its lowest bits are the count's algorithm, or penalty.
+const (
+	algorithmBits = 1<<3 - 1
+	penalty       = algorithmBits
+
+	inUse     = 1 << 3
+	offending = 1 << 4 // of a penalty
+	// last marks the last of a key's cells in the order of probing. It is the one that
+	// ends last, so it stands for the key, and has the next two flags.
+	last    = 1 << 5
+	refused = 1 << 6
+	held    = 1 << 7 // the key has a slot or a penalty
+
+	flagBits = 1<<8 - 1
+)
+
+func (c *cell) has(hash uint64) bool { return (c.tag^hash)&^flagBits == 0 }
+
+func (c *cell) setCount(hash uint64, count *storage.Count) {
+	c.tag, c.id = hash&^flagBits|inUse|uint64(count.Algorithm), count.ID
+	c.time, c.used, c.earlier = count.Time, count.Used, *count.Earlier()
+	if c.span = float32(count.Span); int64(c.span) < count.Span {
+		c.span = math.Nextafter32(c.span, math.MaxFloat32)
+	}
+}
+
+func (c *cell) setPenalty(hash uint64, p *storage.Penalty) {
+	*c = cell{tag: hash&^flagBits | inUse | penalty, time: p.BlockedUntil, used: float64(p.Lockouts), earlier: float64(p.LockedUntil)}
+	if p.Offending {
+		c.tag |= offending
+	}
+}
+
+func (c *cell) penalty() storage.Penalty {
+	return storage.Penalty{BlockedUntil: c.time, LockedUntil: int64(c.earlier), Lockouts: int64(c.used), Offending: c.tag&offending != 0}
+}
+
+// addTo puts c in its key's record.
+func (c *cell) addTo(r *storage.Record) {
+	if c.tag&algorithmBits == penalty {
+		r.Penalty = c.penalty()
+		return
+	}
+	r.Counts = append(r.Counts, storage.Count{})
+	count := &r.Counts[len(r.Counts)-1]
+	count.ID, count.Algorithm = c.id, storage.Algorithm(c.tag&algorithmBits)
+	count.Time, count.Span, count.Used, *count.Earlier() = c.time, int64(c.span), c.used, c.earlier
+}
+
+func (c *cell) ends() int64 {
+	if c.tag&algorithmBits == penalty {
+		p := c.penalty()
+		return p.Ends()
+	}
+	count := storage.Count{Algorithm: storage.Algorithm(c.tag & algorithmBits), Time: c.time, Span: int64(c.span)}
+	return count.Ends()
+}
+
+// protected reports whether to forget the key would free a client that is refused or holds a slot.
+func (c *cell) protected() bool { return c.tag&(refused|held) != 0 }
+
+func (c *cell) worthLess(other *cell) bool {
+	switch {
+	case c.protected() != other.protected():
+		return other.protected()
+	case c.used != other.used:
+		return c.used < other.used
+	}
+	return c.ends() < other.ends()
+}
+
+func cellsOf(r *storage.Record) int {
+	if r.Ends() != 0 {
+		return len(r.Counts) + 1
+	}
+	return len(r.Counts)
+}
