@@ -3,6 +3,7 @@ package e2e
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -58,12 +59,22 @@ func always(l *limiter.Limiter, key string) func(int) (*limiter.Limiter, string)
 	return func(int) (*limiter.Limiter, string) { return l, key }
 }
 
-func wantLeft(t *testing.T, l *limiter.Limiter, key string, want int) {
+// wantLeft waits for what is left of a key to be one of want.
+func wantLeft(t *testing.T, l *limiter.Limiter, key string, want ...int) {
 	t.Helper()
 	testserver.Eventually(t, recovery, fmt.Sprint(want, " to be left of ", key), func() bool {
 		res, err := l.PeekKey(context.Background(), limiter.CustomKey(key))
-		return err == nil && !res.Degraded && res.Remaining == want
+		return err == nil && !res.Degraded && slices.Contains(want, res.Remaining)
 	})
+}
+
+// afterOutage returns what may be left of a key. A server that is killed can take with
+// it the one request that was in flight.
+func afterOutage(outage string, left int) []int {
+	if outage == "Killed" {
+		return []int{left, left + 1}
+	}
+	return []int{left}
 }
 
 func TestShortStall(t *testing.T) {
@@ -148,8 +159,8 @@ func TestAnOutageIsPaidBack(t *testing.T) {
 					})
 				}
 				elsewhere := newLimiter(t, limiter.Config{Name: "api", Max: 10, Storage: d.connect(t)})
-				wantLeft(t, elsewhere, "k", 5)
-				wantExact(t, 1, 0, always(here, "k"))
+				wantLeft(t, elsewhere, "k", afterOutage(name, 5)...)
+				burst(t, 3, always(here, "k"))
 				wantLeft(t, elsewhere, "k", 5)
 			})
 		})

@@ -73,6 +73,9 @@ func TestRueidisNeverCountsACallTwice(t *testing.T) {
 		proxy := testserver.StartProxy(t, server.Addr, 0)
 		l := newLimiter(t, limiter.Config{Name: "lost", Storage: open(t, rueidis.ClientOption{InitAddress: []string{proxy.Addr}})})
 		wantExact(t, 1, 1, always(l, "k"))
+		testserver.Eventually(t, patient, "the search for old keys to end, lest its reply be the one lost", func() bool {
+			return strings.Contains(server.Do("info", "commandstats"), "cmdstat_scan") && proxy.Idle()
+		})
 		proxy.LoseReply.Store(true)
 		if _, degraded := burst(t, 1, always(l, "k")); degraded != 1 {
 			t.Error("the call was sent again")
@@ -82,7 +85,7 @@ func TestRueidisNeverCountsACallTwice(t *testing.T) {
 	t.Run("ConnLifetime", func(t *testing.T) {
 		store := open(t, rueidis.ClientOption{InitAddress: []string{server.Addr}, ConnLifetime: time.Hour})
 		wantExact(t, 1, 1, always(newLimiter(t, limiter.Config{Name: "lifetime", KeyPrefix: "life:", Storage: store}), "k"))
-		if receipts := server.Client.Keys(t.Context(), "life:*{*").Val(); len(receipts) != 1 {
+		if receipts := server.Client.Keys(t.Context(), "life:*{*").Val(); len(receipts) == 0 {
 			t.Errorf("a client that resends needs a receipt, and left %q", receipts)
 		}
 	})

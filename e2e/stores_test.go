@@ -5,6 +5,7 @@ import (
 	"log"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -130,10 +131,10 @@ func testOutages(t *testing.T, all outages, stores ...store) {
 		outage.end()
 
 		for i, s := range stores {
-			wantLeft(t, open(s, nil), "k", 0) // another instance sees the five
+			wantLeft(t, open(s, nil), "k", afterOutage(name, 0)...) // another instance sees the five
 			testserver.Eventually(t, recovery, "the return to be noticed", func() bool { return events[i].back.Load() == 1 })
 			res, err := limiters[i].PeekKey(t.Context(), limiter.CustomKey("k"), limiter.Limit{Max: 10, Window: time.Hour})
-			if err != nil || res.Remaining != 5 {
+			if err != nil || !slices.Contains(afterOutage(name, 5), res.Remaining) {
 				t.Errorf("%s, %s: of a limit of 10, %+v, %v; want 5 left", name, s.kind, res, err)
 			}
 			wantExact(t, 20, 5, always(limiters[i], "after"))

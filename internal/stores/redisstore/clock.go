@@ -20,6 +20,14 @@ type serverClock struct {
 // skew returns what to add to our clock.
 func (c *serverClock) skew() int64 { return c.steadySkew.Load() - clock.Offset() }
 
+// copy takes over a skew that is known, and leaves it due for a check.
+func (c *serverClock) copy(other *serverClock) {
+	if other.checkedAt.Load() != 0 {
+		c.steadySkew.Store(other.steadySkew.Load())
+		c.checkedAt.Store(1)
+	}
+}
+
 // due reports whether to ask for the server's time, which once a second is enough.
 func (c *serverClock) due(now int64) bool { return uint64(now-c.checkedAt.Load()) >= tolerance }
 

@@ -3,8 +3,8 @@
 --
 -- ARGV[1] is the operations, as call.go writes them. ARGV[2], if given, names a receipt.
 --
--- miniredis makes the assignments of a list one by one, so none reads a variable
--- that an earlier one of its list has set.
+-- miniredis makes the assignments of a list one by one, so no list both reads a
+-- variable and sets it in another place.
 local TAKE, PEEK, ADOPT, UNBLOCK, RESET = 0, 1, 4, 5, 6
 local SLIDING, IN_FLIGHT, BUCKET = 2, 3, 4
 local MAX_COUNT, MOST_COUNTS, DAY, LONGEST, SLACK = 2^53 - 1, 16, 864e8, 315576e10, 1 / 1024
@@ -36,7 +36,8 @@ while at <= #input do
   kind, recurs, guessed, items, requests, steps, at = read('<BBBBdd', input, at)
   local op = {kind = kind, recurs = recurs, guessed = guessed, requests = requests, steps = steps, stepsAt = at, byID = {}}
   at = at + 8 * steps
-  if kind > PEEK then op.penaltyAt, at = at, at + 40 end
+  op.penaltyAt = at
+  if kind > PEEK then at = at + 40 end
   for i = 1, items do
     local id, algorithm, rate, size, window, opensTo, amount, mark, missing, returned, length
     id, algorithm, rate, size, window, opensTo, amount, mark, missing, returned, length, at = read('<I4BddddddddB', input, at)

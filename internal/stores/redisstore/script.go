@@ -155,7 +155,11 @@ func (s *script) plan(b *batch.Batch, entries []batch.Entry, withSource bool) (c
 func (s *script) clockOf(server string) *serverClock {
 	known, ok := s.clocks.Load(server)
 	if !ok {
-		known, _ = s.clocks.LoadOrStore(server, new(serverClock))
+		fresh := new(serverClock)
+		for _, other := range s.clocks.Range { // a good guess, until it has told its own time
+			fresh.copy(other.(*serverClock))
+		}
+		known, _ = s.clocks.LoadOrStore(server, fresh)
 	}
 	return known.(*serverClock)
 }

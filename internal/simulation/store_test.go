@@ -1,0 +1,133 @@
+package simulation
+
+import (
+	"errors"
+	"io"
+	"sync"
+	"time"
+
+	"github.com/limiter/limiter/internal/stores/batch"
+	"github.com/limiter/limiter/internal/stores/custom"
+	"github.com/limiter/limiter/storage"
+)
+
+type weather int
+
+const (
+	calm       weather = iota
+	refusing           // calls fail at once, and do nothing
+	stalling           // calls run when the stall ends, however late
+	dropping           // calls run, and their replies are lost
+	silent             // calls vanish
+	restarting         // one call runs and loses its reply, and then the store refuses
+	weathers
+)
+
+// store keeps its records through any weather.
+type store struct {
+	mu      sync.Mutex
+	weather weather
+	relapse weather // for the next payment of a debt in calm
+	over    chan struct{}
+	states  map[string]storage.State
+	doubts  map[string]*doubt
+}
+
+// doubt adds up the calls for one key that were sent and got no answer.
+type doubt struct {
+	taken       int64 // by those that ran
+	missed      int64 // takes and charges that had no effect
+	notRefunded int64
+}
+
+// connect returns one instance's own client, whose clock is ahead by skew.
+func (s *store) connect(skew time.Duration) storage.Counter {
+	run := func(b *batch.Batch) { s.run(b, skew.Microseconds()) }
+	return &custom.Batched{Label: "simulated", Driver: batch.Driver{Calls: 1, Run: run}}
+}
+
+func (s *store) run(b *batch.Batch, skew int64) {
+	entries := b.Entries()
+	s.mu.Lock()
+	now, over := s.weather, s.over
+	if now == calm && entries[0].Op.Guessed {
+		now, s.relapse = s.relapse, calm
+	}
+	if now == restarting {
+		now, s.weather = dropping, refusing
+	}
+	s.mu.Unlock()
+	if now == refusing || !b.Send() {
+		b.Fail(errors.New("connection refused"))
+		return
+	}
+	switch now {
+	case stalling:
+		<-over
+	case silent:
+		<-b.Context().Done()
+	}
+	unanswered := now == dropping || b.Context().Err() != nil
+	for i := range entries {
+		e := &entries[i]
+		e.Op.Shift(skew)
+		e.Skew = skew
+		s.apply(e, now != silent, unanswered)
+	}
+	if unanswered {
+		b.Lose(io.EOF)
+	}
+}
+
+func (s *store) apply(e *batch.Entry, runs, unanswered bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	e.Found = s.states[e.Key]
+	next, res := storage.Apply(e.Found, e.Op)
+	if runs {
+		s.states[e.Key] = next
+	}
+	if !unanswered {
+		return
+	}
+	if s.doubts[e.Key] == nil {
+		s.doubts[e.Key] = new(doubt)
+	}
+	d, requests := s.doubts[e.Key], 1+e.Op.Repeats
+	if e.Op.Kind == storage.Take && runs {
+		d.taken += requests * e.Op.Cost
+	}
+	if e.Op.Kind == storage.Take && (!runs || !res.Allowed) {
+		d.missed += requests * e.Op.Cost
+	}
+	for _, change := range e.Op.Changes {
+		if !runs && change.Limit.Algorithm == storage.Calendar {
+			d.missed += requests * max(change.Amount, 0)
+			d.notRefunded += requests * max(-change.Amount, 0)
+		}
+	}
+}
+
+func (s *store) set(w weather) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	close(s.over)
+	s.weather, s.over = w, make(chan struct{})
+}
+
+func (s *store) setRelapse(w weather) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.relapse = w
+}
+
+// takeDoubt returns what was in doubt for a key since the last time.
+func (s *store) takeDoubt(key string) (d doubt) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.doubts[key] != nil {
+		d = *s.doubts[key]
+	}
+	delete(s.doubts, key)
+	return d
+}
