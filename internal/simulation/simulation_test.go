@@ -89,6 +89,7 @@ func pass(d time.Duration) {
 func (s *simulation) calmSpell() {
 	for range 150 {
 		pass(s.upTo([]time.Duration{time.Millisecond, 100 * time.Millisecond, time.Second, 6 * time.Second}[s.random.IntN(4)]))
+		s.noteRenewals()
 		in, key := s.pick()
 		switch n := s.random.IntN(100); {
 		case n < 2:
@@ -109,7 +110,20 @@ func (s *simulation) calmSpell() {
 				s.reserve(in, key)
 			}
 		}
+		s.store.takeWritten(s.stored(key))
 		s.compare(in, key)
+	}
+}
+
+func (s *simulation) stored(key int) string {
+	hash, _ := s.instances[0].HashOf(keyOf(key))
+	return "rl1_rec_" + hash.String()
+}
+
+// noteRenewals tells the model when slots were renewed in the background, which is a change like any other.
+func (s *simulation) noteRenewals() {
+	for key, c := range s.customers {
+		c.tidy(s.store.takeWritten(s.stored(key)))
 	}
 }
 
@@ -158,6 +172,7 @@ func (s *simulation) wait(in *instance, key int) {
 	cost, patience := 1+s.random.IntN(6), s.upTo(8*time.Second)
 	ctx, cancel := context.WithTimeout(s.Context(), patience)
 	defer cancel()
+	wasBarred := c.barred(start) // a faster rate may have the bucket forgotten meanwhile
 	err := in.Wait(ctx, keyOf(key), cost, in.plan(key)...)
 	waited := in.now().Sub(start)
 	if err != nil || waited > 0 {
@@ -166,11 +181,11 @@ func (s *simulation) wait(in *instance, key int) {
 		}
 	}
 	switch {
-	case err != nil && c.admits(rules, start.Add(patience-time.Millisecond), cost):
+	case err != nil && !wasBarred && c.admits(rules, start.Add(patience-time.Millisecond), cost):
 		s.Fatalf("instance %d, key %d: Wait gave %v, and there would have been room within %v", in.number, key, err, patience)
 	case err != nil:
 		s.seen["a waiter failed"]++
-	case waited > 0 && c.admits(rules, in.now().Add(-min(waited, time.Millisecond)), cost) || c.take(rules, nil, in.now(), cost) == nil:
+	case waited > 0 && !wasBarred && c.admits(rules, in.now().Add(-min(waited, time.Millisecond)), cost) || c.take(rules, nil, in.now(), cost) == nil:
 		s.Fatalf("instance %d, key %d: Wait took %v, which is not when there was room for %d", in.number, key, waited, cost)
 	case waited > 0:
 		s.seen["a waiter waited"]++
@@ -190,7 +205,7 @@ func (s *simulation) compare(in *instance, key int) {
 
 func newSimulation(t *testing.T, seed uint64, seen map[string]int) *simulation {
 	s := &simulation{T: t, random: rand.New(rand.NewPCG(seed, 10)), seen: seen}
-	s.store = &store{over: make(chan struct{}), states: map[string]storage.State{}, doubts: map[string]*doubt{}}
+	s.store = &store{over: make(chan struct{}), states: map[string]storage.State{}, written: map[string]time.Time{}, doubts: map[string]*doubt{}}
 	for i := range s.instances {
 		in := &instance{number: i, skew: []time.Duration{0, 300 * time.Millisecond, -1200 * time.Millisecond}[i]}
 		in.config = standalone.Config{

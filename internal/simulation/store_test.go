@@ -30,6 +30,7 @@ type store struct {
 	relapse weather // for the next payment of a debt in calm
 	over    chan struct{}
 	states  map[string]storage.State
+	written map[string]time.Time // by the clock of the last change
 	doubts  map[string]*doubt
 }
 
@@ -84,8 +85,8 @@ func (s *store) apply(e *batch.Entry, runs, unanswered bool) {
 	defer s.mu.Unlock()
 	e.Found = s.states[e.Key]
 	next, res := storage.Apply(e.Found, e.Op)
-	if runs {
-		s.states[e.Key] = next
+	if runs && next != e.Found {
+		s.states[e.Key], s.written[e.Key] = next, time.UnixMicro(e.Op.At)
 	}
 	if !unanswered {
 		return
@@ -119,6 +120,14 @@ func (s *store) setRelapse(w weather) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.relapse = w
+}
+
+// takeWritten returns when a key was changed, or the zero Time if it has not been since the last call.
+func (s *store) takeWritten(key string) time.Time {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	defer delete(s.written, key)
+	return s.written[key]
 }
 
 // takeDoubt returns what was in doubt for a key since the last time.

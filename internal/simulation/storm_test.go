@@ -101,8 +101,7 @@ func (st *storm) block() {
 // only by calls in doubt, and too high only for a request that was turned away.
 func (st *storm) audit(w weather, key int) {
 	in := st.instances[0]
-	hash, _ := in.HashOf(keyOf(key))
-	doubt := st.store.takeDoubt("rl1_rec_" + hash.String())
+	doubt := st.store.takeDoubt(st.stored(key))
 	if doubt.taken+doubt.missed > 0 {
 		st.seen["a call in doubt"]++
 	}
