@@ -73,7 +73,7 @@ func (c *Change) Ends() int64 {
 	switch l := c.Limit; {
 	case l.Algorithm == Bucket:
 		return c.Mark.Time + l.timeToRefill(max(float64(c.Amount), -float64(c.Amount), c.Mark.Missing))
-	case l.Algorithm.lingers():
+	case l.Algorithm.Lingers():
 		return c.Mark.Time + l.Window
 	}
 	return c.Mark.Time

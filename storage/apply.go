@@ -21,7 +21,7 @@ func (r *Record) Apply(op *Op, res *Result) (changed bool) {
 	for i := range op.Limits {
 		l, u := &op.Limits[i], &res.Usages[i]
 		r.read(l, op.At, u)
-		u.measure(op.At)
+		u.measure(&u.count, op.At)
 		fit := u.room(l.CostOf(op.Cost), requests)
 		room = min(room, fit)
 		if l.Algorithm != InFlight {
@@ -45,14 +45,43 @@ func (r *Record) Apply(op *Op, res *Result) (changed bool) {
 // wait is the time until the key is neither blocked nor locked out.
 func (p *Penalty) wait(now int64) int64 { return max(p.BlockedUntil, p.LockedUntil, now) - now }
 
-// measure works out what is used and what is left.
-func (u *Usage) measure(now int64) {
-	if u.Limit.Algorithm == Bucket {
-		u.Used = u.count.missing(u.Limit)
-	} else {
-		u.Used = u.count.inView(u.Limit, now)
+// TakeAlone is [Record.Apply] for the commonest step: a single Take that has one
+// limit, on a record that is just that limit's count. It begins no lockout.
+func (c *Count) TakeAlone(op *Op, res *Result) (changed bool) {
+	l, u := &op.Limits[0], &res.Usages[0]
+	u.Limit = l
+	if l.Algorithm == Bucket || op.At >= c.Time {
+		c.advance(l, op.At)
 	}
-	u.Remaining = max(u.Limit.Size()-u.Used, 0)
+	u.measure(c, op.At)
+	cost := l.CostOf(op.Cost)
+	room := u.room(cost, 1)
+	changed = u.use(c, room*cost)
+	res.Allowed, res.Blocked, res.Dropped = room == 1, false, false
+	u.report(c, op.At, cost, res.Allowed)
+	return changed
+}
+
+// measure works out what is used and what is left.
+func (u *Usage) measure(c *Count, now int64) {
+	size := u.Limit.Max
+	switch {
+	case c.Algorithm == Bucket:
+		size, u.Used = u.Limit.Burst, c.missing(u.Limit)
+	case c.Previous == 0:
+		u.Used = int64(c.Used)
+	default:
+		u.Used = c.inView(u.Limit, now)
+	}
+	u.Remaining = max(size-u.Used, 0)
+}
+
+// use reports whether it has changed c.
+func (u *Usage) use(c *Count, amount int64) bool {
+	c.Used += float64(amount)
+	u.Used += amount
+	u.Remaining -= amount
+	return c.Algorithm == Bucket && c.keepUntilFull(u.Limit) || amount > 0
 }
 
 // room returns how many requests of a cost fit, up to most.
@@ -71,12 +100,7 @@ func (u *Usage) room(cost, most int64) int64 {
 func (r *Record) take(op *Op, usages []Usage, requests int64) (changed bool) {
 	for i := range usages {
 		u := &usages[i]
-		amount := requests * u.Limit.CostOf(op.Cost)
-		u.count.Used += float64(amount)
-		u.Used += amount
-		u.Remaining -= amount
-		slowed := u.Limit.Algorithm == Bucket && u.count.keepUntilFull(u.Limit)
-		if amount > 0 || slowed {
+		if u.use(&u.count, requests*u.Limit.CostOf(op.Cost)) {
 			r.write(u)
 			changed = true
 		}
@@ -106,17 +130,26 @@ func (r *Record) report(op *Op, res *Result) {
 	res.Blocked = blockedFor > 0
 	for i := range res.Usages {
 		u := &res.Usages[i]
-		l, c := u.Limit, &u.count
-		cost := l.CostOf(op.Cost)
-		u.Fits = res.Allowed || u.room(cost, 1) == 1
-		if l.Algorithm == Bucket {
-			u.Mark, u.Wait = Mark{c.Time, c.Used, c.Returned}, c.bucketWait(l, cost, u.Fits)
-		} else {
-			u.Mark, u.Wait = Mark{Time: c.Time}, c.windowWait(l, op.At, cost, u.Fits)
-		}
+		cost := u.Limit.CostOf(op.Cost)
+		u.report(&u.count, op.At, cost, res.Allowed || u.room(cost, 1) == 1)
 		if res.Blocked {
 			u.block(blockedFor)
 		}
+	}
+}
+
+func (u *Usage) report(c *Count, now, cost int64, fits bool) {
+	u.Fits = fits
+	if c.Algorithm == Bucket {
+		u.Mark, u.Wait = Mark{c.Time, c.Used, c.Returned}, c.bucketWait(u.Limit, cost, fits)
+		return
+	}
+	// The window seems longer to a request that was overtaken by the one that opened it.
+	u.Mark, u.Wait = Mark{Time: c.Time}, min(c.Time-now, c.Span)
+	if c.Algorithm == InFlight {
+		u.Wait = slotWait
+	} else if !fits && c.Algorithm == Sliding {
+		u.Wait = c.slidingWait(u.Limit, cost, u.Wait)
 	}
 }
 

@@ -12,20 +12,20 @@ func (l *Limit) refilledIn(elapsed float64) float64 {
 }
 
 func (l *Limit) timeToRefill(tokens float64) int64 {
-	return int64(math.Ceil(min(tokens*float64(l.Window)/float64(l.Max)-slack/2, longest)))
+	return int64(math.Ceil(lesser(tokens*float64(l.Window)/float64(l.Max)-slack/2, longest)))
 }
 
 // refill brings a bucket up to now, at the rate of l.
 func (c *Count) refill(l *Limit, now int64) {
 	if elapsed := now - c.Time; elapsed > 0 {
-		c.Used = max(c.Used-l.refilledIn(float64(elapsed)), 0)
+		c.Used -= lesser(l.refilledIn(float64(elapsed)), c.Used)
 		c.Time, c.Span = now, max(c.Span-elapsed, 0)
 	}
 }
 
 // missing returns the whole tokens that are not in the bucket.
 func (c *Count) missing(l *Limit) int64 {
-	return int64(math.Ceil(c.Used - min(l.refilledIn(slack), slack)))
+	return int64(math.Ceil(c.Used - lesser(l.refilledIn(slack), slack)))
 }
 
 // keepUntilFull reports whether the count must now be kept for longer. After a
@@ -71,4 +71,12 @@ func (c *Count) bucketWait(l *Limit, cost int64, fits bool) int64 {
 		return max(l.Length(0), 1)
 	}
 	return max(l.timeToRefill(c.Used-float64(l.Burst-cost)), 1)
+}
+
+// lesser is quicker than min, which looks out for NaN.
+func lesser(a, b float64) float64 {
+	if b < a {
+		return b
+	}
+	return a
 }

@@ -74,5 +74,5 @@ func (l *Limit) Length(now int64) int64 {
 	return l.Window
 }
 
-// lingers reports whether a count still matters for a Span after its Time.
-func (a Algorithm) lingers() bool { return a >= Sliding }
+// Lingers reports whether a count still matters for a Span after its Time.
+func (a Algorithm) Lingers() bool { return a >= Sliding }

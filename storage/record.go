@@ -60,7 +60,7 @@ type Count struct {
 
 // Ends returns the time from which c no longer matters.
 func (c *Count) Ends() int64 {
-	if c.Algorithm.lingers() {
+	if c.Algorithm.Lingers() {
 		return c.Time + c.Span
 	}
 	return c.Time
@@ -112,13 +112,21 @@ func (r *Record) read(l *Limit, now int64, u *Usage) {
 			break
 		}
 	}
-	if u.index < 0 || u.count.Ends() <= now {
-		u.count = Count{ID: l.ID, Algorithm: l.Algorithm}
+	if u.index < 0 {
+		u.count = Count{}
+	}
+	u.count.advance(l, now)
+}
+
+// advance brings a count up to now.
+func (c *Count) advance(l *Limit, now int64) {
+	if c.Ends() <= now {
+		*c = Count{ID: l.ID, Algorithm: l.Algorithm}
 	}
 	if l.Algorithm == Bucket {
-		u.count.refill(l, now)
-	} else if now >= u.count.Time {
-		u.count.roll(l, now)
+		c.refill(l, now)
+	} else if now >= c.Time {
+		c.roll(l, now)
 	}
 }
 

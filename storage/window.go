@@ -8,7 +8,7 @@ const slotWait = second
 // roll moves a window that has ended on to the one that holds now.
 func (c *Count) roll(l *Limit, now int64) {
 	switch {
-	case c.Used > 0 && l.Algorithm.lingers() && now < c.Time+l.Window:
+	case c.Used > 0 && l.Algorithm.Lingers() && now < c.Time+l.Window:
 		c.Time, c.Span, c.Previous = c.Time+l.Window, l.Window, c.Used
 	case l.Algorithm == Calendar:
 		start, end := l.PeriodAt(now)
@@ -21,7 +21,7 @@ func (c *Count) roll(l *Limit, now int64) {
 
 // inView returns what counts against the limit now.
 func (c *Count) inView(l *Limit, now int64) int64 {
-	if c.Previous == 0 || l.Algorithm == InFlight {
+	if l.Algorithm == InFlight {
 		return int64(c.Used + c.Previous)
 	}
 	return int64(c.Used) + weigh(c.Previous, min(c.Time-now, l.Window), l.Window)
@@ -58,7 +58,7 @@ func (c *Count) charge(l *Limit, amount float64, end, now int64) bool {
 		end = c.Time
 	}
 	count := &c.Used
-	if now >= end && l.Algorithm.lingers() {
+	if now >= end && l.Algorithm.Lingers() {
 		count, end = &c.Previous, end+l.Window
 	}
 	if amount == 0 || now >= end {
@@ -71,14 +71,10 @@ func (c *Count) charge(l *Limit, amount float64, end, now int64) bool {
 	return true
 }
 
-// windowWait returns the time until a refused cost fits. One that fits already, or
-// never will, is told the window's end.
-func (c *Count) windowWait(l *Limit, now, cost int64, fits bool) int64 {
-	left := min(c.Time-now, c.Span) // a request can be overtaken by the one that opened the window
-	switch {
-	case l.Algorithm == InFlight:
-		return slotWait
-	case l.Algorithm != Sliding || fits || !l.CanFit(cost) || cost > MaxCount:
+// slidingWait returns the time until a refused cost fits, given what is left of the
+// window. One that never will is told that.
+func (c *Count) slidingWait(l *Limit, cost, left int64) int64 {
+	if !l.CanFit(cost) || cost > MaxCount {
 		return left
 	}
 	limit := min(l.Max, MaxCount)

@@ -166,13 +166,13 @@ func (s *simulation) reset(in *instance, key int) {
 // wait wants a waiter admitted when there is room and no later, or else turned away at once.
 func (s *simulation) wait(in *instance, key int) {
 	rules, c, start := in.rules(key), s.customers[key], in.now()
-	if slices.ContainsFunc(rules, func(r rule) bool { return r.InFlight }) {
+	// After a block, which rate a bucket is kept by depends on when the waiter looks.
+	if slices.ContainsFunc(rules, func(r rule) bool { return r.InFlight || r.Burst > 0 && c.barred(start) }) {
 		return
 	}
 	cost, patience := 1+s.random.IntN(6), s.upTo(8*time.Second)
 	ctx, cancel := context.WithTimeout(s.Context(), patience)
 	defer cancel()
-	wasBarred := c.barred(start) // a faster rate may have the bucket forgotten meanwhile
 	err := in.Wait(ctx, keyOf(key), cost, in.plan(key)...)
 	waited := in.now().Sub(start)
 	if err != nil || waited > 0 {
@@ -181,11 +181,11 @@ func (s *simulation) wait(in *instance, key int) {
 		}
 	}
 	switch {
-	case err != nil && !wasBarred && c.admits(rules, start.Add(patience-time.Millisecond), cost):
+	case err != nil && c.admits(rules, start.Add(patience-time.Millisecond), cost):
 		s.Fatalf("instance %d, key %d: Wait gave %v, and there would have been room within %v", in.number, key, err, patience)
 	case err != nil:
 		s.seen["a waiter failed"]++
-	case waited > 0 && !wasBarred && c.admits(rules, in.now().Add(-min(waited, time.Millisecond)), cost) || c.take(rules, nil, in.now(), cost) == nil:
+	case waited > 0 && c.admits(rules, in.now().Add(-min(waited, time.Millisecond)), cost) || c.take(rules, nil, in.now(), cost) == nil:
 		s.Fatalf("instance %d, key %d: Wait took %v, which is not when there was room for %d", in.number, key, waited, cost)
 	case waited > 0:
 		s.seen["a waiter waited"]++

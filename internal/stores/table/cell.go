@@ -60,18 +60,27 @@ func (c *cell) addTo(r *storage.Record) {
 		return
 	}
 	r.Counts = append(r.Counts, storage.Count{})
-	count := &r.Counts[len(r.Counts)-1]
+	c.read(&r.Counts[len(r.Counts)-1])
+}
+
+func (c *cell) read(count *storage.Count) {
 	count.ID, count.Algorithm = c.id, storage.Algorithm(c.tag&algorithmBits)
 	count.Time, count.Span, count.Used, *count.Earlier() = c.time, int64(c.span), c.used, c.earlier
 }
 
 func (c *cell) ends() int64 {
-	if c.tag&algorithmBits == penalty {
-		p := c.penalty()
-		return p.Ends()
+	switch algorithm := storage.Algorithm(c.tag & algorithmBits); {
+	case algorithm == penalty:
+		return c.penaltyEnds()
+	case algorithm.Lingers():
+		return c.time + int64(c.span)
 	}
-	count := storage.Count{Algorithm: storage.Algorithm(c.tag & algorithmBits), Time: c.time, Span: int64(c.span)}
-	return count.Ends()
+	return c.time
+}
+
+func (c *cell) penaltyEnds() int64 {
+	p := c.penalty()
+	return p.Ends()
 }
 
 // protected reports whether to forget the key would free a client that is refused or holds a slot.

@@ -73,6 +73,34 @@ func (sh *shard) load(hash uint64, r *storage.Record) (p place) {
 	return p
 }
 
+// takeAlone reports whether it could apply op without a Record, as it can for most requests.
+func (sh *shard) takeAlone(hash uint64, op *storage.Op, res *storage.Result) bool {
+	if op.Kind != storage.Take || len(op.Limits) != 1 || len(res.Usages) != 1 || op.Repeats != 0 || len(sh.cells) == 0 {
+		return false
+	}
+	c, limit := &sh.cells[sh.find(hash, sh.home(hash))], &op.Limits[0]
+	if c.tag&(algorithmBits|last) != uint64(limit.Algorithm)|last || c.id != limit.ID || limit.Algorithm == storage.InFlight || c.ends() <= op.At {
+		return false
+	}
+	var count storage.Count
+	c.read(&count)
+	changed := count.TakeAlone(op, res)
+	switch {
+	case !res.Allowed && (changed || len(op.Lockout) > 0):
+		return false
+	case !res.Allowed && c.tag&refused == 0:
+		c.tag |= refused
+	case changed && count.Time == c.time && limit.Algorithm != storage.Bucket:
+		c.used = count.Used
+	case changed:
+		flags := c.tag & (last | refused)
+		c.setCount(hash, &count)
+		c.tag |= flags
+		sh.latest = max(sh.latest, c.ends())
+	}
+	return true
+}
+
 // save writes r over the n cells from first on, which are the key's or empty.
 func (sh *shard) save(hash uint64, r *storage.Record, first, n int, flags uint64) {
 	var longest, c *cell

@@ -55,7 +55,7 @@ func NewTable(maxKeys int) *Table {
 }
 
 // Apply applies op to a key, given a hash that clients cannot predict, and leaves the
-// key's record in r. Only a shared table can fail.
+// key's record in r, though a Take in a private table may leave it empty. Only a shared table can fail.
 func (t *Table) Apply(hash uint64, op *storage.Op, r *storage.Record, res *storage.Result) error {
 	if t.sweepIsDue(op.At) {
 		t.sweep(op.At)
@@ -68,13 +68,8 @@ func (t *Table) Apply(hash uint64, op *storage.Op, r *storage.Record, res *stora
 		return err
 	}
 	r.Clear()
-	p := sh.load(hash, r)
-	changed := r.Apply(op, res)
-	flags := flagsOf(p, op, res)
-	if changed {
-		t.store(i, hash, r, p, flags, op.At)
-	} else if p.last != nil && p.last.tag&flags != flags {
-		p.last.tag |= flags
+	if t.shared != nil || !sh.takeAlone(hash, op, res) {
+		t.apply(i, hash, op, r, res)
 	}
 	if t.shared == nil {
 		sh.Unlock()
@@ -82,6 +77,17 @@ func (t *Table) Apply(hash uint64, op *storage.Op, r *storage.Record, res *stora
 		t.unlockShared(i)
 	}
 	return nil
+}
+
+func (t *Table) apply(i int, hash uint64, op *storage.Op, r *storage.Record, res *storage.Result) {
+	p := t.shards[i].load(hash, r)
+	changed := r.Apply(op, res)
+	flags := flagsOf(p, op, res)
+	if changed {
+		t.store(i, hash, r, p, flags, op.At)
+	} else if p.last != nil && p.last.tag&flags != flags {
+		p.last.tag |= flags
+	}
 }
 
 // Store replaces a key's record in a private Table. op and res are what led to r.
