@@ -22,6 +22,7 @@ type load struct {
 	callers, keys int
 	refused       bool
 	ipv6          bool
+	fresh         bool          // every request has a key of its own
 	forwarded     bool          // the key is in X-Forwarded-For, and the peer is a proxy
 	baselines     []contender   // in place of the usual ones, for apps that have more in them
 	headers       string        // further lines of the request
@@ -80,6 +81,15 @@ func (c *caller) send(handler fasthttp.RequestHandler, key uint32) int {
 	return c.ctx.Response.StatusCode()
 }
 
+var freshKeys atomic.Uint32
+
+func (l load) nextKey() uint32 {
+	if l.fresh {
+		return freshKeys.Add(1)
+	}
+	return rand.Uint32N(uint32(l.keys))
+}
+
 // fill sends one request for each key.
 func (l load) fill(c contender) {
 	var wg sync.WaitGroup
@@ -110,7 +120,7 @@ func (l load) sample(c contender, callers []*caller, want int) (ns, allocs float
 		wg.Go(func() {
 			n := 0
 			for ; !stop.Load(); n++ {
-				if got := caller.send(c.handler, rand.Uint32N(uint32(l.keys))); got != want {
+				if got := caller.send(c.handler, l.nextKey()); got != want {
 					host.Fatalf("%s answered %d, not %d: %s", c.name, got, want, caller.ctx.Response.Body())
 				}
 				// A timer would wait for a core; callers that block look every time.

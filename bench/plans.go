@@ -156,6 +156,9 @@ func featureRows() (all []row) {
 		all = append(all, f.row("v2", v2, few, table), f.row("v3", v3, few, table), f.row("outside HTTP", direct, few, table),
 			f.row("Redis", v2, many, onRedis), f.row(onPostgresLabel, v2, many, onPostgres))
 	}
+	three := features[1]
+	three.name, three.peers = "Three limits against one", nil
+	all = append(all, three.row("Redis", v2, many, onRedis))
 	for _, n := range []int{10, 1000} {
 		all = append(all, row{fmt.Sprintf("`ByRoute`, %d routes, v2", n), 0.5, byRouteV2(n)}, row{fmt.Sprintf("`ByRoute`, %d routes, v3", n), 0.5, byRouteV3(n)})
 	}

@@ -6,6 +6,7 @@ import (
 	"os"
 	"runtime"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/gofiber/fiber/v2"
@@ -94,6 +95,8 @@ var others = []row{
 	}},
 	{"A driver that answers at once, 128 callers", 0, onDriver(load{callers: 128, keys: 10_000}, instantDriver)},
 	{"A driver that takes 1 ms to read, 128 callers", 0, onDriver(load{callers: 128, keys: 200, round: manyRedis.round}, func() fiber3.Storage { return slowDriver{memory.New()} })},
+	{"Redis, a new key in each request", 0, newKeys(false)},
+	{"The same, while keys of format 1 remain", 0, newKeys(true)},
 	{"Redis Cluster, 128 callers", 0, onCluster},
 	{"Redis 1 ms away, 128 callers", 0, onRedis(load{callers: 128, keys: 1000, round: manyRedis.round}, plenty, time.Millisecond)},
 	{"Redis 20 ms away, 128 callers", 0, onRedis(load{callers: 128, keys: 1000, round: 400 * time.Millisecond}, plenty, 20*time.Millisecond)},
@@ -207,6 +210,18 @@ func onRedis(l load, limit int, delay time.Duration) func() []figure {
 		connect := func() redis.UniversalClient { return redis.NewClient(&redis.Options{Addr: addr}) }
 		peers = slices.Concat(peers, scriptPeers(limit, connect), []contender{rueidisScript(limit, addr)})
 		return l.compare(withOurs(config{Max: limit, Storage: fiberredis.NewFromConnection(connect())}, peers)...)
+	}
+}
+
+func newKeys(oldKeysRemain bool) func() []figure {
+	return func() []figure {
+		server := testserver.StartRedis(host)
+		if oldKeysRemain {
+			server.Do("set", "rl1_"+strings.Repeat("0", 32), "old")
+		}
+		peers := scriptPeers(plenty, func() redis.UniversalClient { return redis.NewClient(&redis.Options{Addr: server.Addr}) })
+		l := load{callers: 128, fresh: true, round: 60 * time.Millisecond}
+		return l.compare(withOurs(config{Storage: testserver.Storage(host, server.Addr)}, append(peers, rueidisScript(plenty, server.Addr)))...)
 	}
 }
 

@@ -52,6 +52,9 @@ func (s *Source) Next() (key string, op storage.Op) {
 	for _, id := range r.Perm(ids)[:1+r.IntN(min(ids, 4))] {
 		op.Limits = append(op.Limits, s.limit(id+k))
 	}
+	if k == 2 || k == 3 { // as most keys have, the same limits each time
+		op.Limits = []storage.Limit{{ID: 1, Max: 60, Window: 3e6}, {ID: 2, Algorithm: storage.Sliding, Max: 90, Window: 5e6, Name: "named"}, {ID: 3, Max: 500, Window: 9e6}}[:2*k-3]
+	}
 	if k%3 == 0 {
 		op.Lockout = []int64{100_000, 700_000}
 	}

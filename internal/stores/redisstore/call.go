@@ -92,27 +92,26 @@ func (c *call) encode() {
 }
 
 func appendOp(b []byte, op *storage.Op, recurs bool) []byte {
-	b = append(b, byte(op.Kind), flag(recurs), flag(op.Guessed), 0)
-	items := len(b) - 1
-	b = appendNumbers(b, 1+op.Repeats, int64(len(op.Lockout)))
-	b = appendNumbers(b, op.Lockout...)
-	switch op.Kind {
-	case storage.Peek:
-	case storage.Take:
-		for i := range op.Limits {
-			if l := &op.Limits[i]; l.Algorithm != storage.Unlimited {
-				b = appendItem(b, storage.Change{Limit: l, Amount: l.CostOf(op.Cost)}, op.At)
-				b[items]++
-			}
-		}
-	default:
-		p := &op.Penalty
-		b = appendNumbers(b, p.BlockedUntil, p.LockedUntil, p.Lockouts, int64(flag(p.Offending)), op.Seal)
-		for _, change := range op.Changes {
-			b = appendItem(b, change, op.At)
+	start := len(b)
+	b = appendNumbers(append(b, byte(op.Kind), flag(recurs), 0), 1+op.Repeats)
+	items, size := start+2, len(b)
+	b = append(b, 0, 0, 0, 0)
+	for i := range op.Limits {
+		if l := &op.Limits[i]; op.Kind == storage.Take && l.Algorithm != storage.Unlimited {
+			b = appendItem(b, storage.Change{Limit: l, Amount: l.CostOf(op.Cost)}, op.At)
 			b[items]++
 		}
 	}
+	for _, change := range op.Changes {
+		b = appendItem(b, change, op.At)
+		b[items]++
+	}
+	b = appendNumbers(append(b, flag(op.Guessed)), int64(len(op.Lockout)))
+	b = appendNumbers(b, op.Lockout...)
+	if p := &op.Penalty; op.Kind > storage.Peek {
+		b = appendNumbers(b, p.BlockedUntil, p.LockedUntil, p.Lockouts, int64(flag(p.Offending)), op.Seal)
+	}
+	binary.LittleEndian.PutUint32(b[size:], uint32(len(b)-start))
 	return b
 }
 
@@ -124,7 +123,7 @@ func appendItem(b []byte, change storage.Change, now int64) []byte {
 		start, end = l.PeriodAt(now)
 	}
 	b = append(binary.LittleEndian.AppendUint32(b, l.ID), byte(l.Algorithm))
-	b = appendNumbers(b, l.Max, min(l.Size(), storage.MaxCount), end-start, end, change.Amount, change.Mark.Time)
+	b = appendNumbers(b, min(l.Size(), storage.MaxCount), change.Amount, l.Max, end-start, end, change.Mark.Time)
 	b = appendNumbers(b, change.Mark.Missing, change.Mark.Returned)
 	return l.AppendDescription(b)
 }

@@ -4,13 +4,18 @@ import (
 	"crypto/sha1"
 	_ "embed"
 	"fmt"
+	"strings"
 )
 
 var (
 	//go:embed redis.lua
-	countingSource string
+	callSource string
+	//go:embed step.lua
+	stepSource string
 	//go:embed struct.lua
 	structSource string
+
+	countingSource = strings.Replace(callSource, "--step.lua", stepSource, 1)
 
 	counting              = newProgram(countingSource)
 	countingWithoutStruct = newProgram(structSource + countingSource)

@@ -1,15 +1,12 @@
--- Makes the change that storage.Record.Apply makes, for each of KEYS, and replies
--- with what each operation found. The caller works out the answers from that.
+-- Applies an operation to each of KEYS, and replies with what
+-- each operation found. The caller works out the answers from that.
 --
 -- ARGV[1] is the operations, as call.go writes them. ARGV[2], if given, names a receipt.
 --
 -- miniredis makes the assignments of a list one by one, so no list both reads a
 -- variable and sets it in another place.
-local TAKE, PEEK, ADOPT, UNBLOCK, RESET = 0, 1, 4, 5, 6
-local SLIDING, IN_FLIGHT, BUCKET = 2, 3, 4
-local MAX_COUNT, MOST_COUNTS, DAY, LONGEST, SLACK = 2^53 - 1, 16, 864e8, 315576e10, 1 / 1024
-local HEAD, COUNT = '<Bddddd', '<I4BBddddB'
-local call, pack, read, sub, min, max = redis.call, struct.pack, struct.unpack, string.sub, math.min, math.max
+local TAKE, PEEK, BUCKET = 0, 1, 4
+local call, pack, read, sub, find = redis.call, struct.pack, struct.unpack, string.sub, string.find
 local keys, input, receipt = KEYS, ARGV[1], ARGV[2]
 local asks, now, expected, at = read('<Bdd', input, #keys + 1)
 
@@ -28,285 +25,42 @@ if asks > 0 then
   if asks == 2 and told > 0 and math.abs(told - expected) > 1e6 then return pack('<d', told) end
 end
 
--- An operation is a list of items: a limit, and an amount to take from it. The first
--- item of each limit also holds the count of the key at hand.
+-- To make step.lua's functions takes longer than most calls do, so it waits until they are needed.
+local step
+local function makeStep()
+--step.lua
+end
+
+-- Of a take from windows, a list of each one's ID, algorithm, room, amount and description.
 local ops = {}
 while at <= #input do
-  local kind, recurs, guessed, items, requests, steps
-  kind, recurs, guessed, items, requests, steps, at = read('<BBBBdd', input, at)
-  local op = {kind = kind, recurs = recurs, guessed = guessed, requests = requests, steps = steps, stepsAt = at, byID = {}}
-  at = at + 8 * steps
-  op.penaltyAt = at
-  if kind > PEEK then at = at + 40 end
-  for i = 1, items do
-    local id, algorithm, rate, size, window, opensTo, amount, mark, missing, returned, length
-    id, algorithm, rate, size, window, opensTo, amount, mark, missing, returned, length, at = read('<I4BddddddddB', input, at)
-    op[i] = {
-      id = id, algorithm = algorithm, rate = rate, size = size, window = window, opensTo = opensTo, amount = amount,
-      description = sub(input, at, at + length - 1),
-      stored = false, changed = false, adopted = 0, time = 0, span = 0, used = 0, earlier = 0,
-    }
-    if mark > 0 then op[i].mark = {mark, missing, returned} end
-    op.byID[id], at = op.byID[id] or op[i], at + length
+  local kind, recurs, items, requests, size, from = read('<BBBdI4', input, at)
+  local op = {0, 0, 0, 0, 0, at = at, kind = kind, recurs = recurs, size = 2}
+  for i = 1, kind == TAKE and recurs == 0 and 5 * items or 0, 5 do
+    local id, algorithm, most, amount = read('<I4Bdd', input, from)
+    local length = string.byte(input, from + 69)
+    op[i], op[i + 1], op[i + 2], op[i + 3], op[i + 4] = id, algorithm, most, amount * requests, sub(input, from + 69, from + 69 + length)
+    op.size, from = (algorithm == BUCKET or amount == 0) and -math.huge or op.size + 39 + length, from + 70 + length
   end
   ops[#ops + 1] = op
+  at = at + size
 end
 
--- The record at hand: its head, and the counts that the operation does not name.
-local offending, blocked, locked, lockouts, blocksSealed, countsSealed, others
-
-local function headEnds() return max(blocked, lockouts > 0 and locked + DAY or 0, blocksSealed, countsSealed) end
-
--- load returns when the record ends, or nil if the value is not one.
-local function load(value, op)
-  offending, blocked, locked, lockouts, blocksSealed, countsSealed, others = 0, 0, 0, 0, 0, 0, nil
-  for i = 1, #op do
-    local c = op[i]
-    c.stored, c.changed, c.adopted, c.time, c.span, c.used, c.earlier = false, false, 0, 0, 0, 0, 0
+-- addInPlace is the commonest step: the record is just the take's windows, which are
+-- running and have room. It reports whether that was so.
+local function addInPlace(key, value, op)
+  local from, patch = 1, nil
+  for i = 1, #op, 5 do
+    local start, id, algorithm, _, ends, _, used, previous = read('<HI4BBdddd', value, from)
+    used = used + op[i + 3]
+    if not (id == op[i] and algorithm == op[i + 1] and ends > now and used + previous <= op[i + 2] and (patch or start == 2)) then return false end
+    local _, last = find(value, op[i + 4], from + 40, true)
+    if last ~= from + 39 + #op[i + 4] then return false end
+    patch = patch and patch .. sub(value, from - 6 - #op[i - 1], from + 23) .. pack('<d', used) or pack('<d', used)
+    from = last - 1
   end
-  local size, from, last = #value, 3, 0
-  if size == 0 then return 0 end
-  local start = sub(value, 1, 2)
-  if start ~= '\2\0' then
-    if start ~= '\2\1' or size < 43 then return nil end
-    offending, blocked, locked, lockouts, blocksSealed, countsSealed, from = read(HEAD, value, from)
-    for _, n in ipairs({blocked, locked, lockouts, blocksSealed, countsSealed}) do
-      if not (n >= 0 and n <= MAX_COUNT) then return nil end
-    end
-    last = headEnds()
-  end
-  while from <= size do
-    if from + 38 > size then return nil end
-    local id, algorithm, adopted, time, span, used, earlier, length = read(COUNT, value, from)
-    local to = from + 38 + length
-    if not (to <= size and algorithm <= BUCKET and time >= 0 and span >= 0 and used >= 0 and earlier >= 0 and
-      time <= MAX_COUNT and span <= MAX_COUNT and used <= MAX_COUNT and earlier <= MAX_COUNT) then return nil end
-    local ends, c = algorithm >= SLIDING and time + span or time, op.byID[id]
-    if ends > last then last = ends end
-    if ends <= now then -- it drops out
-    elseif c and c.algorithm == algorithm then
-      c.stored, c.adopted, c.time, c.span, c.used, c.earlier = from, adopted, time, span, used, earlier
-    else
-      others = others or {}
-      others[#others + 1] = from
-    end
-    from = to + 1
-  end
-  return last
-end
-
--- advance brings a count up to now, as roll and refill do.
-local function advance(c)
-  local time = c.time
-  if c.algorithm == BUCKET then
-    if now > time then
-      c.used, c.span = max(c.used - (now - time) * c.rate / c.window, 0), max(c.span - (now - time), 0)
-      c.time = now
-    end
-  elseif now >= time then
-    local follows = c.used > 0 and c.algorithm >= SLIDING and now < time + c.window
-    c.time, c.span, c.earlier = follows and time + c.window or c.opensTo, c.window, follows and c.used or 0
-    c.used = 0
-  end
-end
-
-local function keepUntilFull(c)
-  local needed = math.ceil(min(c.used * c.window / c.rate - SLACK / 2, LONGEST))
-  local longer = needed > c.span + 1
-  if needed > c.span then c.span = needed end
-  return longer
-end
-
-local function tidyHead()
-  if blocked <= now then blocked = 0 end
-  if blocksSealed <= now then blocksSealed = 0 end
-  if countsSealed <= now then countsSealed = 0 end
-  if lockouts == 0 or locked + DAY <= now then offending, locked, lockouts = 0, 0, 0 end
-end
-
-local function take(op)
-  if blocked > now or locked > now then return false end
-  local requests, changed = op.requests, false
-  local room, roomButForSlots = requests, requests
-  for i = 1, #op do
-    local c = op[i]
-    local algorithm, fit = c.algorithm, requests
-    if now >= c.time then advance(c) end
-    local used = c.used
-    if algorithm == BUCKET then
-      used = math.ceil(used - min(SLACK * c.rate / c.window, SLACK))
-    elseif algorithm == IN_FLIGHT then
-      used = used + c.earlier
-    elseif c.earlier > 0 then
-      used = used + math.floor(c.earlier * min(c.time - now, c.window) / c.window)
-    end
-    if c.rate <= 0 then
-      fit = 0
-    elseif c.amount > 0 and c.amount * requests > c.size - used then
-      fit = max(math.floor((c.size - used) / c.amount), 0)
-    end
-    if fit < room then room = fit end
-    if fit < roomButForSlots and algorithm ~= IN_FLIGHT then roomButForSlots = fit end
-  end
-  for i = 1, #op do
-    local c = op[i]
-    local amount = room * c.amount
-    c.used = c.used + amount
-    if c.algorithm == BUCKET and keepUntilFull(c) or amount > 0 then c.changed, changed = true, true end
-  end
-  if room > 0 and offending == 1 then offending, changed = 0, true end
-  if room < requests and room == roomButForSlots and op.steps > 0 then
-    tidyHead()
-    if offending == 0 then
-      locked = now + read('<d', input, op.stepsAt + 8 * min(lockouts, op.steps - 1))
-      offending, lockouts, changed = 1, min(lockouts + 1, MAX_COUNT), true
-    end
-  end
-  return changed
-end
-
-local function changeBucket(c, amount, mark)
-  local size = math.abs(amount)
-  if mark then
-    local deepest = max(size, mark[2] - max(c.earlier - mark[3], 0))
-    size = min(size, deepest - max(c.time - mark[1], 0) * c.rate / c.window)
-  end
-  if amount < 0 then size = min(size, c.used) end
-  if size <= 0 then return false end
-  if amount < 0 then
-    c.used, c.earlier = c.used - size, min(c.earlier + size, MAX_COUNT)
-  else
-    c.used = min(c.used + size, MAX_COUNT, LONGEST * c.rate / c.window)
-  end
-  keepUntilFull(c)
+  call('SETRANGE', key, '24', patch) -- keeps the TTL, and is quicker than SET
   return true
-end
-
-local function refund(c, amount, ends, guessed)
-  local current, previous = ends == c.time, ends == c.time - c.window
-  if guessed then current, previous = now < ends, now >= ends and now < ends + c.window end
-  local field = current and 'used' or previous and 'earlier'
-  if not field or c[field] == 0 then return false end
-  c[field] = max(c[field] - amount, 0)
-  return true
-end
-
-local function charge(c, amount, ends)
-  local field = 'used'
-  if now >= ends and c.algorithm >= SLIDING then field, ends = 'earlier', ends + c.window end
-  if amount == 0 or now >= ends then return false end
-  if c.used == 0 and c.earlier == 0 then c.time = ends end
-  c[field] = min(c[field] + amount, MAX_COUNT)
-  return true
-end
-
-local function change(op, item, c)
-  advance(c)
-  local amount, mark = item.amount * op.requests, item.mark
-  if c.algorithm == BUCKET then return changeBucket(c, amount, mark) end
-  if amount < 0 then return refund(c, -amount, mark and mark[1] or 0, op.guessed == 1) end
-  return charge(c, amount, mark and mark[1] or c.time)
-end
-
-local function amend(op)
-  local newBlocked, newLocked, newLockouts, newOffending, seal = read('<ddddd', input, op.penaltyAt)
-  if op.kind >= UNBLOCK then
-    offending, blocked, locked, lockouts, blocksSealed = 0, 0, 0, 0, max(blocksSealed, seal)
-    if op.kind == RESET then others, countsSealed = nil, max(countsSealed, seal) end
-    return true
-  end
-  local adopts, changed = op.kind == ADOPT, false
-  for _, item in ipairs(op) do
-    local c = op.byID[item.id]
-    local barred = adopts and (now < countsSealed or c.adopted == 1 and not c.changed)
-    if not barred and change(op, item, c) then
-      c.changed, changed = true, true
-      if adopts then c.adopted = 1 end
-      if item.amount < 0 and c.algorithm ~= IN_FLIGHT and now < locked then offending, locked, lockouts = 0, now, max(lockouts - 1, 0) end
-    end
-  end
-  if lockouts == 0 then locked = 0 end
-  if adopts and now < blocksSealed then return changed end
-  if newBlocked > blocked then blocked, changed = newBlocked, true end
-  if newLocked > locked then offending, locked, lockouts, changed = newOffending, newLocked, newLockouts, true end
-  return changed
-end
-
--- Of the record that is being written: when it ends, and how long to keep it.
-local last, life
-
-local function note(algorithm, time, span)
-  local ends, opened = algorithm >= SLIDING and time + span or time, algorithm == BUCKET and time or time - span
-  local left = ends - (opened > now and opened or now)
-  if ends > last then last = ends end
-  if left > life then life = left end
-  return ends > now
-end
-
--- copy returns a stored count as it is.
-local function copy(value, from)
-  local _, algorithm, _, time, span, _, _, length = read(COUNT, value, from)
-  note(algorithm, time, span)
-  return sub(value, from, from + 38 + length)
-end
-
-local function dropSoonest(value, kept)
-  local function order(from)
-    local id, algorithm, _, time, span = read(COUNT, value, from)
-    return algorithm >= SLIDING and time + span or time, id
-  end
-  table.sort(others, function(a, b)
-    local aEnds, aID = order(a)
-    local bEnds, bID = order(b)
-    return aEnds > bEnds or aEnds == bEnds and aID > bID
-  end)
-  while #others > 0 and #others + kept > MOST_COUNTS do others[#others] = nil end
-end
-
-local function encode(value, op)
-  local record, kept = '\2\0', 0
-  last, life = 0, 0
-  if blocked + lockouts + blocksSealed + countsSealed > 0 then
-    tidyHead()
-    last = headEnds()
-    if last > 0 then record, life = '\2\1' .. pack(HEAD, offending, blocked, locked, lockouts, blocksSealed, countsSealed), last - now end
-  end
-  for i = 1, #op do
-    local c = op[i]
-    if c.changed and note(c.algorithm, c.time, c.span) then
-      record = record .. pack(COUNT, c.id, c.algorithm, c.adopted, c.time, c.span, c.used, c.earlier, #c.description) .. c.description
-      kept = kept + 1
-    elseif c.stored and not c.changed then
-      record, kept = record .. copy(value, c.stored), kept + 1
-    end
-  end
-  if others then
-    if #others + kept > MOST_COUNTS then dropSoonest(value, kept) end
-    for i = 1, #others do record = record .. copy(value, others[i]) end
-  end
-  return record
-end
-
--- A TTL only cleans up, a second late for the clocks left uncorrected.
-local function ttl(microseconds) return string.format('%d', math.floor(microseconds / 1000) + 1000) end
-
-local function step(key, value, op)
-  local wasLast = load(value, op)
-  if not wasLast and op.kind == RESET then wasLast = load('', op) end
-  if not wasLast or not (op.kind == TAKE and take(op) or op.kind ~= TAKE and amend(op)) then
-    if value ~= '' and call('PTTL', key) == -1 then call('PEXPIRE', key, ttl(wasLast and max(wasLast - now, 0) or DAY)) end
-    return value
-  end
-  local record = encode(value, op)
-  if #record == 2 then
-    call('DEL', key)
-    return ''
-  elseif last == wasLast and #record == #value then
-    call('SETRANGE', key, '0', record) -- keeps the TTL, and is quicker than SET
-  else
-    call('SET', key, record, 'PX', ttl(life))
-  end
-  return record
 end
 
 local found, sizes, written = call('MGET', unpack(keys)), {string.byte(input, 1, #keys)}, {}
@@ -315,7 +69,10 @@ for i = 1, #keys do
   local value = written[key] or found[i] or ''
   if #value > 60000 then value = '?' end
   found[i], sizes[i] = value, #value
-  if op.kind ~= PEEK then value = step(key, value, op) end
+  if op.kind ~= PEEK and not (#value == op.size and #value > 2 and addInPlace(key, value, op)) then
+    step = step or makeStep()
+    value = step(key, value, op.at)
+  end
   if op.recurs == 1 then written[key] = value end
 end
 
