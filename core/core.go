@@ -90,8 +90,8 @@ const (
 	FailClosed
 )
 
-// KeyHash stands for a key in events. With a Storage or Counter it is the hash
-// in the stored key. For the private table it is seeded afresh at each start.
+// KeyHash stands for a key in events. With a Storage or Counter it is the end
+// of the stored key. For the private table it is seeded afresh at each start.
 type KeyHash keyhash.Hash
 
 // String returns the hash in hexadecimal, or "" for a request without a key.
