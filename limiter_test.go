@@ -116,7 +116,7 @@ func TestByRouteAgreesWithFiberOnRandomRoutes(t *testing.T) {
 		var named, reached string
 		app := fiber.New(fiber.Config{CaseSensitive: round%2 == 0, StrictRouting: round%4 < 2})
 		app.Use(func(c *fiber.Ctx) error {
-			key, _ := limiter.ByRoute()(c, nil)
+			key, _ := limiter.ByRoute().AppendKey(c, nil)
 			named = string(key)
 			return c.Next()
 		})

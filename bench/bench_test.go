@@ -14,7 +14,7 @@ func BenchmarkKey(b *testing.B) {
 			keyLoad.newCaller().send(onV2(us, fiber.Config{}, signIn, func(c *fiber.Ctx) error {
 				buf := make([]byte, 0, 256)
 				for b.Loop() {
-					if _, ok := k.key(c, buf); !ok {
+					if _, ok := k.key.AppendKey(c, buf); !ok {
 						b.Fatal("no key")
 					}
 				}

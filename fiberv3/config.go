@@ -142,7 +142,7 @@ func (c *Config) options() *engine.Options {
 
 func (c *Config) callbacks() engine.Callbacks[fiber.Ctx] {
 	return engine.Callbacks[fiber.Ctx]{
-		LimitFunc: c.limitFunc(), LimitsFunc: c.LimitsFunc, Cost: c.Cost, Key: c.Key, KeyGenerator: c.KeyGenerator,
+		LimitFunc: c.limitFunc(), LimitsFunc: c.LimitsFunc, Cost: c.Cost, Key: unseal(c.Key)[0], KeyGenerator: c.KeyGenerator,
 		Next: c.Next, Failed: c.Failed, LimitReached: c.LimitReached,
 	}
 }

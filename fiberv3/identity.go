@@ -15,7 +15,7 @@ import (
 // it returns "" passes. [UserKey] reaches the same counter.
 func ByIdentity(fromContext func(ctx any) string) KeyFunc {
 	keyfunc.Require("ByIdentity", fromContext != nil)
-	return by.Identity(func(c fiber.Ctx) string { return fromContext(c) })
+	return keyFunc(by.Identity(func(c fiber.Ctx) string { return fromContext(c) }))
 }
 
 // BySubject counts by the "sub" claim of the token that the JWT middleware has
@@ -24,7 +24,7 @@ func ByIdentity(fromContext func(ctx any) string) KeyFunc {
 func BySubject[Token any](fromContext func(ctx any) *Token) KeyFunc {
 	keyfunc.Require("BySubject", fromContext != nil)
 	subjectOf := keyfunc.SubjectOf[Token]()
-	return by.Identity(func(c fiber.Ctx) string { return subjectOf(fromContext(c)) })
+	return keyFunc(by.Identity(func(c fiber.Ctx) string { return subjectOf(fromContext(c)) }))
 }
 
 // ByStoredSession counts by the session that Fiber's session middleware has
@@ -32,7 +32,7 @@ func BySubject[Token any](fromContext func(ctx any) *Token) KeyFunc {
 // session each time, so it has no key: add FirstOf with ByIP to limit those.
 // CustomKey(id) reaches the same counter.
 func ByStoredSession() KeyFunc {
-	return by.Func(func(c fiber.Ctx) (string, bool) {
+	return ByFunc(func(c fiber.Ctx) (string, bool) {
 		if s := session.FromContext(c); s != nil && !s.Fresh() {
 			return s.ID(), true
 		}
@@ -45,7 +45,7 @@ func ByStoredSession() KeyFunc {
 // [CustomKey] reaches the same counter.
 func ByExtractor(extractor extractors.Extractor) KeyFunc {
 	keyfunc.Require("ByExtractor", extractor.Extract != nil)
-	return keyfunc.AsCustom(func(c fiber.Ctx, buf []byte) ([]byte, bool) {
+	return keyFunc(keyfunc.New(keys.CustomKind, func(c fiber.Ctx, buf []byte) ([]byte, bool) {
 		found, err := extractors.Resolve(extractor, c)
 		if err != nil || found.Value == "" {
 			return buf, false
@@ -60,5 +60,5 @@ func ByExtractor(extractor extractors.Extractor) KeyFunc {
 			return keys.AppendSession(buf, found.Key, found.Value), true
 		}
 		return append(buf, found.Value...), true
-	})
+	}))
 }

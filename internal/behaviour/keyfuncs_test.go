@@ -191,7 +191,7 @@ func TestSpellingsOfOneKey(t *testing.T) {
 		}, []request{cookie("other" + signed + "o=")}},
 	} {
 		app, store := fiber.New(), memoryStore(t)
-		asReleased := func(_ *fiber.Ctx, buf []byte) ([]byte, bool) { return append(buf, stored...), true }
+		asReleased := limiter.ByBytes(func(_ *fiber.Ctx, buf []byte) ([]byte, bool) { return append(buf, stored...), true })
 		limited(limiter.Config{Name: "n", Max: 1, Key: asReleased, Storage: store}).expect(t, "200", get())
 		app.Get("/:p", limiter.New(limiter.Config{Name: "n", Max: 1, Key: test.by, Storage: store}), ok)
 		serve(app).expect(t, strings.Repeat("429 ", len(test.same)), test.same...)
@@ -199,9 +199,26 @@ func TestSpellingsOfOneKey(t *testing.T) {
 	}
 }
 
-func byPath(c *fiber.Ctx, buf []byte) ([]byte, bool) { return append(buf, c.Path()...), true }
+func TestByBytes(t *testing.T) {
+	const other = "198.51.100.9"
+	kept := []byte("/a and more")
+	for name, own := range map[string]func(*fiber.Ctx, []byte) ([]byte, bool){
+		"appends":     func(c *fiber.Ctx, buf []byte) ([]byte, bool) { return append(buf, c.Path()...), true },
+		"fresh slice": func(c *fiber.Ctx, _ []byte) ([]byte, bool) { return []byte(c.Path()), true },
+		"starts over": func(c *fiber.Ctx, buf []byte) ([]byte, bool) { return append(buf[:0], c.Path()...), true },
+		"own memory":  func(c *fiber.Ctx, _ []byte) ([]byte, bool) { return append(kept[:0], c.Path()...), true },
+	} {
+		t.Run(name, func(t *testing.T) {
+			byKey(limiter.ByBytes(own)).expect(t, "200 200 429", at("GET /a"), at("GET /b"), request{other, "GET /a"})
+			byKey(limiter.Join(limiter.ByIP(), limiter.ByBytes(own))).expect(t, "200 200 200 429", at("GET /a"), at("GET /b"), request{other, "GET /a"}, at("GET /a"))
+			equal(t, string(kept[2:]), " and more")
+		})
+	}
+}
 
-// Such a function is not on the heap, unlike the closures that the package makes.
-func TestAPlainFunctionAsAKey(t *testing.T) {
-	byKey(limiter.FirstOf(byPath, limiter.ByIP())).expect(t, "200 200 429", at("GET /a"), at("GET /b"), at("GET /a"))
+func TestByBytesKeepsTheBytesOfAKey(t *testing.T) {
+	key := limiter.Join(limiter.ByIP(), limiter.ByBytes(limiter.ByHeader("K").AppendKey))
+	l := mustLimiter(t, limiter.Config{Name: "n", Max: 3, Key: key})
+	behind(l.Handler(), ok).expect(t, "200", get("K: k"))
+	equal(t, standing(t, l, limiter.JoinKeys(clientKey, limiter.HeaderKey("K", "k"))), "2")
 }

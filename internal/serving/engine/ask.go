@@ -35,9 +35,7 @@ func (l *Limiter[C]) ask(c C, r *request.Record, m *mount) (key []byte, chosen [
 func (l *Limiter[C]) findKey(c C, r *request.Record, m *mount) ([]byte, bool) {
 	r.CookiesEncrypted = m.beforeDecryption != nil && m.beforeDecryption.Cover(l.fiber.Path(c))
 	key, hasKey := l.keyOf(c, r, r.Buf[:0])
-	if cap(key) > cap(r.Buf) { // not key itself, which may be memory of the key function's
-		r.Buf = make([]byte, 0, cap(key))
-	}
+	r.Buf = key
 	if l.watching() {
 		l.watchKey(key, hasKey)
 	}
@@ -45,10 +43,10 @@ func (l *Limiter[C]) findKey(c C, r *request.Record, m *mount) ([]byte, bool) {
 }
 
 func (l *Limiter[C]) keyOf(c C, r *request.Record, buf []byte) ([]byte, bool) {
-	if l.call.Key == nil {
+	if l.call.Key.Append == nil {
 		return keyfunc.AppendDefault(buf, r), true
 	}
-	return l.call.Key(c, buf)
+	return l.call.Key.Append(c, buf)
 }
 
 // askForLimits returns the limits that the callback chooses: none if the request is not to be counted.

@@ -62,7 +62,7 @@ func New[C any](fiber *web.Fiber[C], o *Options, call Callbacks[C], handler func
 	l := &Limiter[C]{
 		fiber: fiber, handler: reflect.ValueOf(handler), call: call,
 		scope: inScope, selective: counter.Plan.Off || inScope != nil || call.Next != nil, counter: counter, limitBeforeKey: o.LimitBeforeKey,
-		asks:       call.Key != nil || call.chooses() || call.Cost != nil,
+		asks:       call.Key.Append != nil || call.chooses() || call.Cost != nil,
 		skipFailed: o.SkipFailedRequests, skipSuccessful: o.SkipSuccessfulRequests,
 		message: cmp.Or(o.Message, "Too Many Requests"), returnError: o.ReturnError,
 	}

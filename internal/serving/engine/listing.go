@@ -7,7 +7,7 @@ import (
 	"sync"
 
 	"github.com/limiter/limiter/internal/counting"
-	"github.com/limiter/limiter/internal/serving/keyfunc"
+	"github.com/limiter/limiter/internal/keys"
 	"github.com/limiter/limiter/internal/serving/web"
 	"github.com/limiter/limiter/internal/watch"
 )
@@ -28,7 +28,10 @@ func (l *Limiter[C]) enlist(o *Options) {
 	if !l.counter.Observer.Watched() {
 		return
 	}
-	plain := counting.Listing{Limiter: l.counter, Kind: keyfunc.KindOf(l.call.Key)}
+	plain := counting.Listing{Limiter: l.counter, Kind: l.call.Key.Kind}
+	if l.call.Key.Append == nil {
+		plain.Kind = keys.AddressKind(keys.DefaultV6Bits)
+	}
 	d := plain.Settings()
 	d.Site, d.Methods, d.Include, d.Exclude = l.site, slices.Clone(l.scope.Methods()), trimmed(o.Include), trimmed(o.Exclude)
 	if d.Name == "" {

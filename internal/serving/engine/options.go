@@ -45,7 +45,7 @@ func (f *Callbacks[C]) check(o *Options) error {
 	switch {
 	case o.Headers > core.NoHeaders:
 		return counting.Invalid("Headers", fmt.Sprint(o.Headers), "use NoHeaders alone, or any of RateLimitHeaders, XRateLimitHeaders and IETFHeaders")
-	case f.Key != nil && f.KeyGenerator != nil:
+	case f.Key.Append != nil && f.KeyGenerator != nil:
 		return counting.Invalid("KeyGenerator", "set together with Key", "keep one of them")
 	case f.LimitFunc != nil && f.LimitsFunc != nil:
 		return counting.Invalid("LimitsFunc", "set together with LimitFunc", "keep one of them")

@@ -3,7 +3,6 @@ package keyfunc
 
 import (
 	"net/netip"
-	"reflect"
 	"slices"
 	"strings"
 
@@ -17,8 +16,17 @@ import (
 	"github.com/limiter/limiter/internal/text"
 )
 
-// Func appends a request's key to buf, and reports whether it has one.
-type Func[C any] = func(c C, buf []byte) (key []byte, ok bool)
+// Func is a key function. The zero Func stands for the default key.
+type Func[C any] struct {
+	Kind keys.Kind
+	// Append appends a request's key to buf, and reports whether it has one.
+	Append func(c C, buf []byte) (key []byte, ok bool)
+}
+
+// New returns the Func that makes keys of a kind with appendKey.
+func New[C any](kind keys.Kind, appendKey func(C, []byte) ([]byte, bool)) Func[C] {
+	return Func[C]{kind, appendKey}
+}
 
 // By makes the key functions of one Fiber. Its front end documents them.
 type By[C any] struct{ *web.Fiber[C] }
@@ -63,13 +71,13 @@ func (by By[C]) fallback(c C, buf []byte) []byte {
 // IP is ByIP.
 func (by By[C]) IP(ipv6Bits []int) Func[C] {
 	bits := keys.V6Bits(ipv6Bits)
-	return described(keys.AddressKind(bits), func(c C, buf []byte) ([]byte, bool) { return keys.AppendAddress(buf, by.Client(c), bits) })
+	return New(keys.AddressKind(bits), func(c C, buf []byte) ([]byte, bool) { return keys.AppendAddress(buf, by.Client(c), bits) })
 }
 
 // User is ByUser.
 func (by By[C]) User(local any) Func[C] {
 	read := localReader{local: local, log: by.Log}
-	return described(keys.UserKind, func(c C, buf []byte) ([]byte, bool) {
+	return New(keys.UserKind, func(c C, buf []byte) ([]byte, bool) {
 		key, usable := read.appendID(by.Request(c), append(buf, keys.TagUser))
 		if !usable {
 			return by.fallback(c, buf), true
@@ -80,7 +88,7 @@ func (by By[C]) User(local any) Func[C] {
 
 // Identity counts by the user that idOf names, under the same key as User.
 func (by By[C]) Identity(idOf func(C) string) Func[C] {
-	return described(keys.UserKind, func(c C, buf []byte) ([]byte, bool) {
+	return New(keys.UserKind, func(c C, buf []byte) ([]byte, bool) {
 		id := idOf(c)
 		return append(append(buf, keys.TagUser), id...), id != ""
 	})
@@ -89,7 +97,7 @@ func (by By[C]) Identity(idOf func(C) string) Func[C] {
 // OrganizationIP is ByOrganizationIP.
 func (by By[C]) OrganizationIP(local any) Func[C] {
 	read := localReader{local: local, log: by.Log}
-	return described(keys.OrganizationKind, func(c C, buf []byte) ([]byte, bool) {
+	return New(keys.OrganizationKind, func(c C, buf []byte) ([]byte, bool) {
 		key, _ := read.appendID(by.Request(c), append(buf, keys.TagOrganization))
 		return keys.EndOrganization(key, len(buf), by.Client(c))
 	})
@@ -102,7 +110,7 @@ func (by By[C]) Header(given string) Func[C] {
 		keys.Misuse(`ByHeader(%q): give a header's name, such as "X-API-Key"`, given)
 	}
 	start, appendValue := keys.NamedTag(keys.TagHeader, name), keys.HeaderSpelling(name)
-	return described(keys.HeaderKind(name), func(c C, buf []byte) ([]byte, bool) {
+	return New(keys.HeaderKind(name), func(c C, buf []byte) ([]byte, bool) {
 		header := &by.Request(c).Request.Header
 		value := header.Peek(name)
 		if value == nil && by.app(c).KeepsHeaderCase {
@@ -129,7 +137,7 @@ func (by By[C]) Parameter(given string) Func[C] {
 	}
 	start := keys.NamedTag(keys.TagParam, name)
 	var missing report.Once
-	return described(keys.ParamKind(name), func(c C, buf []byte) ([]byte, bool) {
+	return New(keys.ParamKind(name), func(c C, buf []byte) ([]byte, bool) {
 		path, names := by.Params(c)
 		i := slices.Index(names, name)
 		if i < 0 {
@@ -148,7 +156,7 @@ func (by By[C]) Parameter(given string) Func[C] {
 
 // Route is ByRoute.
 func (by By[C]) Route() Func[C] {
-	return described(keys.RouteKind, func(c C, buf []byte) ([]byte, bool) {
+	return New(keys.RouteKind, func(c C, buf []byte) ([]byte, bool) {
 		return keys.AppendRoute(buf, by.Method(c), by.Endpoint(c, by.app(c))), true
 	})
 }
@@ -156,9 +164,18 @@ func (by By[C]) Route() Func[C] {
 // Func is ByFunc.
 func (by By[C]) Func(keyOf func(C) (string, bool)) Func[C] {
 	Require("ByFunc", keyOf != nil)
-	return described(keys.CustomKind, func(c C, buf []byte) ([]byte, bool) {
+	return New(keys.CustomKind, func(c C, buf []byte) ([]byte, bool) {
 		value, ok := keyOf(c)
 		return append(keys.StartCustom(buf), value...), ok
+	})
+}
+
+// Bytes is ByBytes. appendKey does not see the earlier parts of a joined key, so it cannot lose them.
+func (by By[C]) Bytes(appendKey func(C, []byte) ([]byte, bool)) Func[C] {
+	Require("ByBytes", appendKey != nil)
+	return New(keys.UnknownKind, func(c C, buf []byte) ([]byte, bool) {
+		own, ok := appendKey(c, buf[len(buf):])
+		return append(buf, own...), ok
 	})
 }
 
@@ -170,11 +187,10 @@ func Require(name string, given bool) {
 }
 
 // FirstOf counts by the first of funcs that the request has a key for.
-func FirstOf[C any, F ~func(C, []byte) ([]byte, bool)](funcs []F) Func[C] {
-	funcs = checked("FirstOf", funcs)
-	return described(keys.FirstOfKind(kindsOf(funcs)), func(c C, buf []byte) ([]byte, bool) {
-		for _, keyOf := range funcs {
-			if key, ok := keyOf(c, buf); ok {
+func FirstOf[C any](funcs []Func[C]) Func[C] {
+	return New(keys.FirstOfKind(kindsOf("FirstOf", funcs)), func(c C, buf []byte) ([]byte, bool) {
+		for i := range funcs {
+			if key, ok := funcs[i].Append(c, buf); ok {
 				return key, true
 			}
 		}
@@ -183,12 +199,11 @@ func FirstOf[C any, F ~func(C, []byte) ([]byte, bool)](funcs []F) Func[C] {
 }
 
 // Join counts by all of funcs together.
-func Join[C any, F ~func(C, []byte) ([]byte, bool)](funcs []F) Func[C] {
-	funcs = checked("Join", funcs)
-	return described(keys.JoinKind(kindsOf(funcs)), func(c C, buf []byte) ([]byte, bool) {
+func Join[C any](funcs []Func[C]) Func[C] {
+	return New(keys.JoinKind(kindsOf("Join", funcs)), func(c C, buf []byte) ([]byte, bool) {
 		buf = append(buf, keys.TagJoin)
-		for _, keyOf := range funcs {
-			key, ok := keyOf(c, buf)
+		for i := range funcs {
+			key, ok := funcs[i].Append(c, buf)
 			if !ok {
 				return buf, false
 			}
@@ -198,9 +213,13 @@ func Join[C any, F ~func(C, []byte) ([]byte, bool)](funcs []F) Func[C] {
 	})
 }
 
-func checked[F any](name string, funcs []F) []F {
-	if len(funcs) == 0 || slices.ContainsFunc(funcs, func(f F) bool { return reflect.ValueOf(f).IsNil() }) {
+// kindsOf panics if the function called name was given no funcs, or a zero one.
+func kindsOf[C any](name string, funcs []Func[C]) (kinds []keys.Kind) {
+	if len(funcs) == 0 || slices.ContainsFunc(funcs, func(f Func[C]) bool { return f.Append == nil }) {
 		keys.Misuse("%s was given no key function, or a nil one: give one or more, such as ByIP()", name)
 	}
-	return slices.Clone(funcs)
+	for _, f := range funcs {
+		kinds = append(kinds, f.Kind)
+	}
+	return kinds
 }

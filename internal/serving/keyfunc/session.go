@@ -26,7 +26,7 @@ func (by By[C]) Session(given []string) Func[C] {
 		names = defaultCookies
 	}
 	var encrypted report.Once
-	return described(keys.SessionKind(names), func(c C, buf []byte) ([]byte, bool) {
+	return New(keys.SessionKind(names), func(c C, buf []byte) ([]byte, bool) {
 		ctx := by.Request(c)
 		key, start, decoy := append(buf, keys.TagSession), len(buf)+1, false
 		eachCookie(&ctx.Request.Header, by.app(c).KeepsHeaderCase, func(name, value string) {
