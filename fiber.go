@@ -9,6 +9,7 @@ import (
 
 	"github.com/limiter/limiter/internal/report"
 	"github.com/limiter/limiter/internal/serving/clientaddr"
+	"github.com/limiter/limiter/internal/serving/inspect"
 	"github.com/limiter/limiter/internal/serving/web"
 )
 
@@ -19,7 +20,7 @@ var framework = &web.Fiber[*fiber.Ctx]{
 	Log:            fiberLog,
 	IsChild:        fiber.IsChild,
 	Package:        reflect.TypeFor[FixedWindow]().PkgPath(),
-	StoresRefusals: web.Cache | web.Idempotency,
+	StoresRefusals: inspect.Cache | inspect.Idempotency,
 
 	App:     func(c *fiber.Ctx) *web.App { return apps.Of(c.App()) },
 	Routes:  routesOf,
@@ -59,11 +60,11 @@ var apps = web.Apps[fiber.App]{Read: func(app *fiber.App) *web.App {
 	}
 }}
 
-func routesOf(c *fiber.Ctx) web.Routes {
-	stacks := make(web.Routes, len(c.App().Stack()))
+func routesOf(c *fiber.Ctx) inspect.Routes {
+	stacks := make(inspect.Routes, len(c.App().Stack()))
 	for i, routes := range c.App().Stack() {
 		for _, r := range routes {
-			stacks[i] = append(stacks[i], web.NewRoute(r.Method, r.Path, r.Handlers, r == c.Route()))
+			stacks[i] = append(stacks[i], inspect.NewRoute(r.Method, r.Path, r.Handlers, r == c.Route()))
 		}
 	}
 	return stacks
@@ -71,20 +72,20 @@ func routesOf(c *fiber.Ctx) web.Routes {
 
 // endpointOf finds the route that will answer, which v2 does not tell middleware.
 func endpointOf(c *fiber.Ctx, app *web.App) string {
-	router := app.Router(func() *web.Router { return newRouter(c.App(), app) })
+	router := app.Router(func() *inspect.Router { return newRouter(c.App(), app) })
 	return router.Match(c.Method(), c.Path())
 }
 
-func newRouter(fiberApp *fiber.App, app *web.App) *web.Router {
-	var all []web.Endpoint
+func newRouter(fiberApp *fiber.App, app *web.App) *inspect.Router {
+	var all []inspect.Endpoint
 	for _, route := range fiberApp.GetRoutes(true) {
-		all = append(all, web.Endpoint{Method: route.Method, Template: route.Path})
+		all = append(all, inspect.Endpoint{Method: route.Method, Template: route.Path})
 	}
 	config := fiber.Config{CaseSensitive: app.CaseSensitive, StrictRouting: app.StrictRouting, RequestMethods: app.Methods}
-	return web.NewRouter(all, func(endpoints []web.Endpoint) fasthttp.RequestHandler {
+	return inspect.NewRouter(all, func(endpoints []inspect.Endpoint) fasthttp.RequestHandler {
 		twin := fiber.New(config)
 		for i, e := range endpoints {
-			twin.Add(e.Method, e.Template, answerWith(web.FirstStatus+i))
+			twin.Add(e.Method, e.Template, answerWith(inspect.FirstStatus+i))
 		}
 		twin.Use(answerWith(fiber.StatusNotFound))
 		return twin.Handler()

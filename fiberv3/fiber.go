@@ -9,6 +9,7 @@ import (
 
 	"github.com/limiter/limiter/internal/report"
 	"github.com/limiter/limiter/internal/serving/clientaddr"
+	"github.com/limiter/limiter/internal/serving/inspect"
 	"github.com/limiter/limiter/internal/serving/web"
 )
 
@@ -19,7 +20,7 @@ var framework = &web.Fiber[fiber.Ctx]{
 	Log:            fiberLog,
 	IsChild:        fiber.IsChild,
 	Package:        reflect.TypeFor[FixedWindow]().PkgPath(),
-	StoresRefusals: web.Idempotency, // its cache stores no 429
+	StoresRefusals: inspect.Idempotency, // its cache stores no 429
 
 	App:     func(c fiber.Ctx) *web.App { return apps.Of(c.App()) },
 	Routes:  routesOf,
@@ -73,11 +74,11 @@ func trustOf(cfg *fiber.Config) clientaddr.Trust {
 	return trust
 }
 
-func routesOf(c fiber.Ctx) web.Routes {
-	stacks := make(web.Routes, len(c.App().Stack()))
+func routesOf(c fiber.Ctx) inspect.Routes {
+	stacks := make(inspect.Routes, len(c.App().Stack()))
 	for i, routes := range c.App().Stack() {
 		for _, r := range routes {
-			stacks[i] = append(stacks[i], web.NewRoute(r.Method, r.Path, r.Handlers, r == c.Route()))
+			stacks[i] = append(stacks[i], inspect.NewRoute(r.Method, r.Path, r.Handlers, r == c.Route()))
 		}
 	}
 	return stacks

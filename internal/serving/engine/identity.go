@@ -2,11 +2,10 @@ package engine
 
 import (
 	"fmt"
-	"runtime"
 	"runtime/debug"
-	"strings"
 	"sync"
 
+	"github.com/limiter/limiter/internal/serving/inspect"
 	"github.com/limiter/limiter/internal/serving/web"
 	"github.com/limiter/limiter/internal/stores/shm"
 )
@@ -22,7 +21,7 @@ var twins = struct {
 
 // identify opens the counters of a named limiter, and notes how any other was made.
 func (l *Limiter[C]) identify(o *Options) {
-	line := caller(l.fiber.Package)
+	line := inspect.Caller(l.fiber.Package)
 	l.watchMaking(line)
 	name := l.counter.Name
 	l.site = name
@@ -42,20 +41,6 @@ func (l *Limiter[C]) identify(o *Options) {
 	}
 }
 
-// caller returns the function and line that called the front end.
-func caller(frontEnd string) string {
-	var pcs [12]uintptr
-	frames := runtime.CallersFrames(pcs[:runtime.Callers(2, pcs[:])])
-	for reached := false; ; {
-		frame, more := frames.Next()
-		inFrontEnd := strings.HasPrefix(frame.Function, frontEnd+".")
-		if !more || reached && !inFrontEnd {
-			return fmt.Sprintf("%s:%d", frame.Function, frame.Line)
-		}
-		reached = inFrontEnd
-	}
-}
-
 var program = sync.OnceValue(func() string {
 	if info, ok := debug.ReadBuildInfo(); ok {
 		return info.Path
@@ -64,7 +49,7 @@ var program = sync.OnceValue(func() string {
 })
 
 // nameAfterPlace opens the counters of an unnamed limiter.
-func (l *Limiter[C]) nameAfterPlace(routes web.Routes, app *web.App) {
+func (l *Limiter[C]) nameAfterPlace(routes inspect.Routes, app *web.App) {
 	wrapped := false
 	l.open.Do(func() {
 		place, found := routes.PlaceOf(l.handler)
@@ -72,7 +57,7 @@ func (l *Limiter[C]) nameAfterPlace(routes web.Routes, app *web.App) {
 		if !found {
 			first := l.counter.Plan.First()
 			wrapped, twin = true, l.twin
-			place = web.Place{Label: fmt.Sprintf("%d/%v", first.Max, first.Window), Identity: l.site}
+			place = inspect.Place{Label: fmt.Sprintf("%d/%v", first.Max, first.Window), Identity: l.site}
 		}
 		l.counter.Open(place.Label, fmt.Sprintf("place %q %q %q", program(), app.Name, place.Identity), twin)
 	})

@@ -8,6 +8,7 @@ import (
 
 	"github.com/limiter/limiter/internal/counting"
 	"github.com/limiter/limiter/internal/keys"
+	"github.com/limiter/limiter/internal/serving/inspect"
 	"github.com/limiter/limiter/internal/serving/web"
 	"github.com/limiter/limiter/internal/watch"
 )
@@ -35,7 +36,7 @@ func (l *Limiter[C]) enlist(o *Options) {
 	d := plain.Settings()
 	d.Site, d.Methods, d.Include, d.Exclude = l.site, slices.Clone(l.scope.Methods()), trimmed(o.Include), trimmed(o.Exclude)
 	if d.Name == "" {
-		d.Name = "Unnamed, made at " + path.Base(caller(l.fiber.Package))
+		d.Name = "Unnamed, made at " + path.Base(inspect.Caller(l.fiber.Package))
 	}
 	l.listing = &listing[C]{Listing: plain, engine: l, description: d, opened: l.counter.Name != ""}
 	l.counter.Observer.Enlist(l.listing)
@@ -84,7 +85,7 @@ func (l *listing[C]) hasSearched(app *web.App) bool {
 }
 
 // mountedIn follows nameAfterPlace. l may be nil.
-func (l *listing[C]) mountedIn(routes web.Routes) {
+func (l *listing[C]) mountedIn(routes inspect.Routes) {
 	if l == nil {
 		return
 	}

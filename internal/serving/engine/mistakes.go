@@ -11,8 +11,8 @@ import (
 	"github.com/limiter/limiter/internal/keys"
 	"github.com/limiter/limiter/internal/report"
 	"github.com/limiter/limiter/internal/serving/clientaddr"
+	"github.com/limiter/limiter/internal/serving/inspect"
 	"github.com/limiter/limiter/internal/serving/request"
-	"github.com/limiter/limiter/internal/serving/web"
 )
 
 // Each mistake in a deployment is logged once, with how to fix it and without any key.
@@ -97,7 +97,7 @@ var makings sync.Map // *making by line
 // watchMaking looks for limiter.New()(c) in a handler. Limiters that are made
 // on demand and kept, such as one for each tenant, are fine.
 func (l *Limiter[C]) watchMaking(line string) {
-	if web.Calling()&web.Serving == 0 {
+	if inspect.Calling()&inspect.Serving == 0 {
 		return
 	}
 	known, _ := makings.LoadOrStore(line, new(making))

@@ -6,6 +6,7 @@ import (
 
 	"github.com/valyala/fasthttp"
 
+	"github.com/limiter/limiter/internal/serving/inspect"
 	"github.com/limiter/limiter/internal/serving/web"
 )
 
@@ -18,7 +19,7 @@ type mount struct {
 	*web.App
 
 	// The paths on which cors, or encryptcookie, comes after the limiter.
-	beforeCORS, beforeDecryption web.Prefixes
+	beforeCORS, beforeDecryption inspect.Prefixes
 	corsSkips                    atomic.Bool
 	// mayStore says that the app has middleware that would store a refusal.
 	mayStore atomic.Bool
@@ -60,8 +61,8 @@ func (l *Limiter[C]) newMount(c C, server *fasthttp.Server) *mount {
 	routes := l.fiber.Routes(c)
 	m := &mount{
 		server: server, App: l.fiber.App(c),
-		beforeCORS:       routes.Behind(l.handler, web.CORS),
-		beforeDecryption: routes.Behind(l.handler, web.EncryptCookie),
+		beforeCORS:       routes.Behind(l.handler, inspect.CORS),
+		beforeDecryption: routes.Behind(l.handler, inspect.EncryptCookie),
 	}
 	m.mayStore.Store(routes.Has(l.fiber.StoresRefusals))
 	l.nameAfterPlace(routes, m.App)

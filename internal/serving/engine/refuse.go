@@ -5,8 +5,8 @@ import (
 
 	"github.com/limiter/limiter/core"
 	"github.com/limiter/limiter/internal/serving/answer"
+	"github.com/limiter/limiter/internal/serving/inspect"
 	"github.com/limiter/limiter/internal/serving/request"
-	"github.com/limiter/limiter/internal/serving/web"
 )
 
 // Refuse answers 429, or 503.
@@ -47,14 +47,14 @@ func (l *Limiter[C]) errorFor(d answer.Decision) error {
 // wouldBeStored reports whether middleware in front would keep this refusal, and
 // replay it to others or after the wait.
 func (l *Limiter[C]) wouldBeStored(ctx *fasthttp.RequestCtx, m *mount) bool {
-	inFront := web.Calling() & l.fiber.StoresRefusals
+	inFront := inspect.Calling() & l.fiber.StoresRefusals
 	if inFront == 0 {
 		return false
 	}
 	m.mayStore.Store(true)
 	// The cache marks a method that it leaves alone. Idempotency leaves reads alone.
-	cached := inFront&web.Cache != 0 && string(ctx.Response.Header.Peek("X-Cache")) != "unreachable"
-	return cached || inFront&web.Idempotency != 0 && !ctx.IsGet() && !ctx.IsHead()
+	cached := inFront&inspect.Cache != 0 && string(ctx.Response.Header.Peek("X-Cache")) != "unreachable"
+	return cached || inFront&inspect.Idempotency != 0 && !ctx.IsGet() && !ctx.IsHead()
 }
 
 // unstorable turns a written refusal into an error, which that middleware passes on.

@@ -1,24 +1,20 @@
 package keyfunc
 
 import (
-	"reflect"
 	"strings"
 
 	"github.com/valyala/fasthttp"
 
+	"github.com/limiter/limiter/internal/serving/inspect"
 	"github.com/limiter/limiter/internal/text"
 )
-
-// parsedField says whether fasthttp has parsed a request's cookies. Nothing
-// exported does. Without the field eachCookie is still right, but may allocate.
-var parsedField, hasParsedField = reflect.TypeFor[fasthttp.RequestHeader]().FieldByName("cookiesCollected")
 
 // eachCookie visits a request's cookies without making fasthttp parse them.
 // Once it has, it writes the header from what it parsed, and so changes or drops
 // cookies such as {"theme":1} on their way through a proxy. Only its parser
 // finds the header in any case, which an app with keepsCase needs.
 func eachCookie(h *fasthttp.RequestHeader, keepsCase bool, visit func(name, value string)) {
-	if hasParsedField && reflect.ValueOf(h).Elem().FieldByIndex(parsedField.Index).Bool() || keepsCase {
+	if inspect.CookiesParsed(h) || keepsCase {
 		h.VisitAllCookie(func(name, value []byte) { visit(text.String(name), text.String(value)) })
 		return
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/limiter/limiter/internal/serving/answer"
 	"github.com/limiter/limiter/internal/serving/clientaddr"
+	"github.com/limiter/limiter/internal/serving/inspect"
 	"github.com/limiter/limiter/internal/serving/web"
 )
 
@@ -93,7 +94,7 @@ func (r *Record) SetApp(app *web.App) {
 // user values between requests, but code that calls app.Handler may not.
 func (r *Record) comeBack() {
 	r.Shown = false
-	if r.Ctx.ConnRequestNum() == 0 && (!r.failed || web.Calling()&web.Restart == 0) {
+	if r.Ctx.ConnRequestNum() == 0 && (!r.failed || inspect.Calling()&inspect.Restart == 0) {
 		r.forget()
 	}
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/limiter/limiter/internal/counting"
 	"github.com/limiter/limiter/internal/report"
 	"github.com/limiter/limiter/internal/serving/clientaddr"
+	"github.com/limiter/limiter/internal/serving/inspect"
 )
 
 // App is what we use of a fiber.Config, which is slow to copy.
@@ -31,13 +32,13 @@ type App struct {
 	// Limiters are shut down with the app.
 	Limiters counting.Group
 
-	router     *Router
+	router     *inspect.Router
 	routerOnce sync.Once
 	unreadable report.Once
 }
 
 // Router returns the app's Router. Only the first call makes it.
-func (a *App) Router(newRouter func() *Router) *Router {
+func (a *App) Router(newRouter func() *inspect.Router) *inspect.Router {
 	a.routerOnce.Do(func() { a.router = newRouter() })
 	return a.router
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/valyala/fasthttp"
 
 	"github.com/limiter/limiter/internal/report"
+	"github.com/limiter/limiter/internal/serving/inspect"
 )
 
 // Fiber is one version of the framework.
@@ -19,10 +20,10 @@ type Fiber[C any] struct {
 	// Package is the front end's import path.
 	Package string
 	// StoresRefusals lists Fiber's middleware that would store a 429 and replay it.
-	StoresRefusals Middleware
+	StoresRefusals inspect.Middleware
 
 	App     func(C) *App
-	Routes  func(C) Routes
+	Routes  func(C) inspect.Routes
 	Request func(C) *fasthttp.RequestCtx
 	Context func(C) context.Context
 	Method  func(C) string
