@@ -64,7 +64,8 @@ func (l *Limiter) Handler() fiber.Handler { return l.handler }
 func (l *Limiter) handle(c fiber.Ctx) (err error) {
 	record := request.Enter(c.RequestCtx())
 	defer func() {
-		if !c.IsAbandoned() { // else the handler can still reach the record
+		// After a timeout the handler can still reach the record. sse abandons c too.
+		if !c.IsAbandoned() || c.RequestCtx().LastTimeoutErrorResponse() == nil {
 			record.Leave(err, framework.StatusOf) // the outermost limiter writes the headers
 		}
 	}()

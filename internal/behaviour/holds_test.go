@@ -2,6 +2,7 @@ package behaviour
 
 import (
 	"bufio"
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -128,7 +129,7 @@ func TestNoSlotLeaks(t *testing.T) {
 		app := fiber.New()
 		app.Use(recover.New(), l.Handler())
 		app.Get("/panic", func(*fiber.Ctx) error { panic("handler") })
-		app.Get("/large", func(c *fiber.Ctx) error { return c.Send(make([]byte, 64<<20)) })
+		app.Get("/large", func(c *fiber.Ctx) error { return c.SendStream(bytes.NewReader(make([]byte, 64<<20)), 64<<20) })
 		app.Get("/stream", func(c *fiber.Ctx) error {
 			requestCtx(c).SetBodyStreamWriter(func(w *bufio.Writer) {
 				for _, _ = w.WriteString("."); w.Flush() == nil; _, _ = w.WriteString(".") {

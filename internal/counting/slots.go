@@ -40,9 +40,12 @@ func (d *Decision) HoldsSlots() bool { return d.slotted }
 // ReleaseSlots frees the slots that d holds, if it still does.
 func (d *Decision) ReleaseSlots() {
 	if d.slotted && d.holding {
-		d.spareHold.settle(keepCost, true)
+		d.spareHold.ReleaseSlots()
 	}
 }
+
+// ReleaseSlots frees the slots that h has, and leaves its cost open.
+func (h *Hold) ReleaseSlots() { h.settle(keepCost, true) }
 
 func (l *Limiter) holdSlots(d *Decision) {
 	d.slotted = true

@@ -97,8 +97,6 @@ type Visit struct {
 	preflight bool               // for a cors middleware that comes after the limiter
 }
 
-func (l *Limiter[C]) abandoned(c C) bool { return l.fiber.Abandoned != nil && l.fiber.Abandoned(c) }
-
 // Step is what the front end does with a request.
 type Step uint8
 

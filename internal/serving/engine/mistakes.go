@@ -8,6 +8,7 @@ import (
 
 	"github.com/valyala/fasthttp"
 
+	"github.com/limiter/limiter/internal/counting"
 	"github.com/limiter/limiter/internal/keys"
 	"github.com/limiter/limiter/internal/report"
 	"github.com/limiter/limiter/internal/serving/clientaddr"
@@ -25,6 +26,15 @@ func (l *Limiter[C]) checkMount(m *mount) {
 	}
 	if m.beforeCORS != nil {
 		l.fiber.Log.Warn("%q is mounted before the cors middleware, so a browser cannot read its refusals. Mount cors first", l.counter.Name)
+	}
+}
+
+// checkTimeoutOrder follows a timeout. One that comes before the limiter is on its call stack.
+func (l *Limiter[C]) checkTimeoutOrder(c C, d *counting.Decision) {
+	abandoned := l.fiber.Abandoned != nil && l.fiber.Abandoned(c)
+	if abandoned && d.HoldsSlots() && !l.timeoutWarning.Done() && inspect.Calling()&inspect.Timeout == 0 {
+		l.timeoutWarning.Warn(l.fiber.Log, "%q limits requests in flight and is mounted before a timeout, so a handler that runs on past the timeout holds no slot. "+
+			"Mount the timeout first: timeout.New(fiber.Ctx.Next, config), then the limiter, then the handler", l.counter.Name)
 	}
 }
 
@@ -57,7 +67,7 @@ type firstRequests struct {
 	content atomic.Bool
 	making  *making // if it was made during a request
 
-	proxyWarning report.Once
+	proxyWarning, timeoutWarning report.Once
 }
 
 func (f *firstRequests) watching() bool { return !f.content.Load() }

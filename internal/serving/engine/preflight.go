@@ -21,7 +21,7 @@ func (l *Limiter[C]) isPreflight(c C, r *request.Record, m *mount) bool {
 // cannot reach a handler over the limit.
 func (l *Limiter[C]) passPreflight(c C, v Visit) error {
 	err := l.fiber.Next(c)
-	if !l.abandoned(c) && !answeredByCORS(v.record.Ctx) {
+	if !l.timedOut(c, v.record.Ctx) && !answeredByCORS(v.record.Ctx) {
 		v.mount.corsSkips.Store(true)
 		v.record.Unsettled = true // it may take a slot
 		l.take(c, v.record, v.mount)

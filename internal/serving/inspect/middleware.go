@@ -16,11 +16,12 @@ const (
 	Idempotency
 	CORS
 	EncryptCookie
+	Timeout
 	Serving // serves a request
 	Restart // RestartRouting
 )
 
-var byFolder = map[string]Middleware{"cache": Cache, "idempotency": Idempotency, "cors": CORS, "encryptcookie": EncryptCookie}
+var byFolder = map[string]Middleware{"cache": Cache, "idempotency": Idempotency, "cors": CORS, "encryptcookie": EncryptCookie, "timeout": Timeout}
 
 var knownCode = struct {
 	sync.RWMutex
@@ -41,14 +42,18 @@ func middlewareAt(pc uintptr) Middleware {
 	return kind
 }
 
+// identify goes by the file too, because a closure takes the name of the function
+// that its constructor was inlined into.
 func identify(f *runtime.Func, pc uintptr) Middleware {
+	const module = "github.com/gofiber/fiber/"
 	name := f.Name()
+	file, _ := f.FileLine(pc)
+	parent, folder := path.Split(path.Dir(file))
 	switch {
-	case !strings.Contains(name, "github.com/gofiber/fiber/"):
+	case !strings.Contains(name, module) && !strings.Contains(file, module):
 		return 0
-	case strings.Contains(name, "/middleware/"):
-		file, _ := f.FileLine(pc)
-		return byFolder[path.Base(path.Dir(file))]
+	case strings.HasSuffix(parent, "/middleware/"):
+		return byFolder[folder]
 	case strings.HasSuffix(name, ").RestartRouting"):
 		return Restart
 	case strings.Contains(name, "(*App).next"):

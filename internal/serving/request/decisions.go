@@ -60,30 +60,11 @@ func (r *Record) Recall(style *answer.Style) (stopped *counting.Decision, counte
 // drop forgets a Decision that was refunded, so that the request can count anew.
 func (r *Record) drop(d answer.Decision) {
 	r.Decisions = slices.DeleteFunc(r.Decisions, func(other answer.Decision) bool { return other == d })
-	d.ReleaseSlots()
 	d.Free()
 }
 
-func (r *Record) settle() {
+func (r *Record) refresh() {
 	for _, d := range r.Decisions {
-		if d.HoldsSlots() && r.asGoodAsWritten() {
-			d.ReleaseSlots()
-		}
 		d.Refresh()
-	}
-}
-
-// asGoodAsWritten reports whether slots can be freed before the response goes out.
-// A small one cannot hold the server up, and its client may send its next request
-// the moment it arrives. Without a server, nobody may ever call Close.
-func (r *Record) asGoodAsWritten() bool {
-	const small = 16 << 10
-	response := &r.Ctx.Response
-	return r.closed || !response.IsBodyStream() && (len(response.Body()) <= small || r.Ctx.ConnRequestNum() == 0)
-}
-
-func (r *Record) release() {
-	for _, d := range r.Decisions {
-		d.ReleaseSlots()
 	}
 }

@@ -33,13 +33,12 @@ type Record struct {
 	Asking []*answer.Style
 	// Shown says that the response has the current figures.
 	Shown bool
-	// Unsettled says that a Decision may hold slots, or have its cost changed.
+	// Unsettled says that a Decision may have its cost changed.
 	Unsettled bool
 	// CookiesEncrypted says that Fiber's encryptcookie has yet to run.
 	CookiesEncrypted bool
 
 	depth  int  // limiters that have not returned
-	closed bool // early, so that it will not be again
 	failed bool // the last pass ended in an error or a 404
 
 	clientKnown bool
@@ -116,7 +115,7 @@ func (r *Record) Leave(err error, statusOf func(error) int) {
 		return
 	}
 	if r.Unsettled {
-		r.settle()
+		r.refresh()
 	}
 	if !r.Shown && (status != fasthttp.StatusTooManyRequests || !r.refusedByAnother()) {
 		r.Writer.Headers(h, r.Decisions)
@@ -132,9 +131,7 @@ func (r *Record) refusedByAnother() bool {
 // Close is called by fasthttp when the response has been written.
 func (r *Record) Close() error {
 	// A handler that resets its request closes the Record early. That one is not reused.
-	if r.depth > 0 {
-		r.closed = true
-	} else if r.Ctx != nil {
+	if r.depth == 0 && r.Ctx != nil {
 		r.forget()
 		r.Ctx = nil
 		if cap(r.Buf) <= maxPooledBuffer {
@@ -145,9 +142,6 @@ func (r *Record) Close() error {
 }
 
 func (r *Record) forget() {
-	if r.Unsettled {
-		r.release()
-	}
 	r.Decisions, r.Asking = r.Decisions[:0], r.Asking[:0]
 	r.Shown, r.Unsettled, r.clientKnown = false, false, false
 }

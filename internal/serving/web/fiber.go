@@ -42,8 +42,8 @@ type Fiber[C any] struct {
 	// NewError returns a *fiber.Error, and StatusOf the status that an error will get.
 	NewError func(status int, message string) error
 	StatusOf func(error) int
-	// Abandoned reports whether a timeout has answered while the handler still runs.
-	// It is nil where that cannot happen.
+	// Abandoned reports whether c is in use after its handlers have returned, as it is after
+	// a timeout and for sse. It is nil where that cannot happen.
 	Abandoned func(C) bool
 }
 

@@ -1,0 +1,154 @@
+package limiter_test
+
+import (
+	"bufio"
+	"bytes"
+	"io"
+	"net/http"
+	"net/netip"
+	"os"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/gofiber/fiber/v3"
+	"github.com/gofiber/fiber/v3/log"
+	"github.com/gofiber/fiber/v3/middleware/sse"
+	"github.com/gofiber/fiber/v3/middleware/timeout"
+
+	limiter "github.com/limiter/limiter/fiberv3"
+	"github.com/limiter/limiter/internal/testserver"
+)
+
+var oneSlot = []limiter.Limit{{Max: 1, InFlight: true}}
+
+// start serves app on a real socket, and returns its URL.
+func start(t *testing.T, app *fiber.App) string {
+	ln := testserver.Listen(t)
+	go func() { _ = app.Listener(ln, fiber.ListenConfig{DisableStartupMessage: true}) }()
+	return "http://" + ln.Addr().String()
+}
+
+func open(t *testing.T, url string) *http.Response {
+	t.Helper()
+	resp, err := (&http.Client{Transport: &http.Transport{DisableKeepAlives: true}}).Get(url)
+	testserver.Must(t, err)
+	t.Cleanup(func() { _ = resp.Body.Close() })
+	return resp
+}
+
+func slotLimiter(t *testing.T) *limiter.Limiter {
+	l, err := limiter.NewLimiter(limiter.Config{Name: "one", Limits: oneSlot})
+	testserver.Must(t, err)
+	return l
+}
+
+func awaitFreeSlot(t *testing.T, l *limiter.Limiter) {
+	t.Helper()
+	testserver.Eventually(t, 10*time.Second, "the slot to be free", func() bool {
+		res, err := l.PeekKey(t.Context(), limiter.IPKey(netip.MustParseAddr("127.0.0.1")))
+		return err == nil && res.Remaining == 1
+	})
+}
+
+func TestSSEIsCountedLikeAnyAnswer(t *testing.T) {
+	for want, cfg := range map[string]limiter.Config{
+		"200/1 200/0 429/0":  {Max: 2, SkipFailedRequests: true},
+		"200/2 200/2 200/2":  {Max: 2, SkipSuccessfulRequests: true},
+		"200/0 429/0 429/0":  {Max: 1},
+		"200/0 200/0 200/0 ": {Limits: oneSlot},
+	} {
+		url := start(t, appOf(limiter.New(cfg), sse.New(sse.Config{Handler: func(_ fiber.Ctx, s *sse.Stream) error { return s.Comment("hello") }})))
+		var got []string
+		for range 3 {
+			resp := open(t, url)
+			_, err := io.Copy(io.Discard, resp.Body)
+			testserver.Must(t, err)
+			got = append(got, resp.Status[:3]+"/"+resp.Header.Get("RateLimit-Remaining"))
+		}
+		if strings.Join(got, " ") != strings.TrimSpace(want) {
+			t.Errorf("status/remaining: got %v, want %s", got, want)
+		}
+	}
+}
+
+// The stream is quiet, so only its heartbeat can show that the client has left.
+func TestSSEHoldsItsSlot(t *testing.T) {
+	l := slotLimiter(t)
+	url := start(t, appOf(l.Handler(), sse.New(sse.Config{HeartbeatInterval: 5 * time.Millisecond, Handler: func(_ fiber.Ctx, s *sse.Stream) error {
+		<-s.Done()
+		return nil
+	}})))
+	first := open(t, url)
+	_, err := bufio.NewReader(first.Body).ReadByte()
+	testserver.Must(t, err)
+	if got := open(t, url).StatusCode; got != 429 {
+		t.Errorf("a second stream got %d, want 429", got)
+	}
+	_ = first.Body.Close()
+	awaitFreeSlot(t, l)
+}
+
+func captureLog(t *testing.T) *bytes.Buffer {
+	logs := new(bytes.Buffer)
+	log.SetOutput(logs)
+	t.Cleanup(func() { log.SetOutput(os.Stderr) })
+	return logs
+}
+
+func soon() fiber.Handler {
+	return timeout.New(fiber.Ctx.Next, timeout.Config{Timeout: 5 * time.Millisecond})
+}
+
+func TestTimeoutBeforeTheLimiterLeaksNoSlot(t *testing.T) {
+	body := strings.Repeat("x", 20_000)
+	for name, answer := range map[string]fiber.Handler{
+		"bytes":  func(c fiber.Ctx) error { return c.SendString(body) },
+		"stream": func(c fiber.Ctx) error { return c.SendStream(strings.NewReader(body)) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			l, answered := slotLimiter(t), make(chan struct{})
+			slowAfterwards := func(c fiber.Ctx) error {
+				defer func() { <-answered }()
+				return c.Next()
+			}
+			if got := open(t, start(t, appOf(soon(), slowAfterwards, l.Handler(), answer))).StatusCode; got != 503 {
+				t.Errorf("got %d, want the timeout's 503", got)
+			}
+			close(answered)
+			awaitFreeSlot(t, l)
+		})
+	}
+}
+
+func TestAHandlerThatOutlivesItsTimeout(t *testing.T) {
+	for name, test := range map[string]struct {
+		timeoutFirst      bool
+		running, warnings int
+	}{"timeout first": {true, 1, 0}, "limiter first": {false, 3, 1}} {
+		t.Run(name, func(t *testing.T) {
+			logs, l := captureLog(t), slotLimiter(t)
+			first, second := l.Handler(), soon()
+			if test.timeoutFirst {
+				first, second = second, first
+			}
+			var running atomic.Int32
+			finish := make(chan struct{})
+			url := start(t, appOf(first, second, func(fiber.Ctx) error {
+				running.Add(1)
+				<-finish
+				return nil
+			}))
+			for range 3 {
+				open(t, url)
+			}
+			testserver.Eventually(t, 10*time.Second, "the admitted handlers", func() bool { return int(running.Load()) == test.running })
+			close(finish)
+			awaitFreeSlot(t, l)
+			if got := strings.Count(logs.String(), "Mount the timeout first"); got != test.warnings {
+				t.Errorf("got %d warnings, want %d:\n%s", got, test.warnings, logs)
+			}
+		})
+	}
+}

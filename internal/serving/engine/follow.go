@@ -1,0 +1,67 @@
+package engine
+
+import (
+	"github.com/valyala/fasthttp"
+
+	"github.com/limiter/limiter/internal/serving/ongoing"
+)
+
+// Follow runs the handler. Then it gives the hit back if the outcome is one to skip,
+// and frees any slots. Counting first is what holds concurrent requests to the limit.
+func (l *Limiter[C]) Follow(c C, v Visit) error {
+	d := v.decision
+	if d == nil {
+		return l.passPreflight(c, v)
+	}
+	ctx := v.record.Ctx
+	refund, goesOn := l.skipFailed, false // and stay so if the handler panics
+	defer func() {
+		if refund {
+			d.Refund()
+		}
+		if !goesOn {
+			d.ReleaseSlots()
+		}
+	}()
+	err := l.fiber.Next(c)
+	if l.timedOut(c, ctx) { // the handler may still be using c and the Record
+		refund = l.skipsOutcome(ctx.LastTimeoutErrorResponse().StatusCode() >= fasthttp.StatusBadRequest)
+		l.checkTimeoutOrder(c, d)
+		return err
+	}
+	refund = v.preflight && answeredByCORS(ctx) || (l.skipFailed || l.skipSuccessful) && l.skipsOutcome(l.failed(c, ctx, err))
+	if refund {
+		v.record.Shown = false
+	}
+	if goesOn = d.HoldsSlots() && ongoing.Is(ctx); goesOn {
+		ongoing.AtEnd(l.fiber.Context(c), ctx, d.Share().ReleaseSlots)
+	}
+	return err
+}
+
+// timedOut reports whether the client gets a timeout's answer in place of the handler's.
+func (l *Limiter[C]) timedOut(c C, ctx *fasthttp.RequestCtx) bool {
+	if l.fiber.Abandoned != nil && !l.fiber.Abandoned(c) {
+		if _, pending := l.fiber.Context(c).Deadline(); pending {
+			return false // a timeout in front may be writing its answer just now
+		}
+	}
+	return ctx.LastTimeoutErrorResponse() != nil
+}
+
+func (l *Limiter[C]) skipsOutcome(failed bool) bool {
+	if failed {
+		return l.skipFailed
+	}
+	return l.skipSuccessful
+}
+
+func (l *Limiter[C]) failed(c C, ctx *fasthttp.RequestCtx, err error) bool {
+	switch {
+	case l.call.Failed != nil:
+		return l.call.Failed(c, err)
+	case err != nil:
+		return l.fiber.StatusOf(err) >= fasthttp.StatusBadRequest
+	}
+	return ctx.Response.StatusCode() >= fasthttp.StatusBadRequest
+}
