@@ -179,13 +179,18 @@ func TestSpellingsOfOneKey(t *testing.T) {
 		same, others []request
 	}{
 		// Each is named by the key's bytes in the first release, so that its counts go on.
-		"hauthorization:Bearer x": {limiter.ByHeader("Authorization"), []request{auth("Bearer x"), auth("bearer  x"), auth("BEARER\tx")}, []request{auth("Bearer X")}},
-		"hauthorization:ApiKey x": {limiter.ByHeader("authorization"), []request{auth("ApiKey x"), auth("APIKEY x")}, nil},
-		"hauthorization:rawKey":   {limiter.ByHeader("Authorization"), []request{auth("rawKey")}, []request{auth("rawkey")}},
-		"pp:7":                    {limiter.ByParam("p"), param("7", "007", "+7", "%2B07"), param("-7", "70", "7a", "07a")},
-		"pp:-7":                   {limiter.ByParam("p"), param("-7", "-007"), nil},
-		"pp:0":                    {limiter.ByParam("p"), param("0", "-0", "000"), param("-")},
-		"pp:" + uuid:              {limiter.ByParam("p"), param(uuid, strings.ToUpper(uuid), "%7B"+uuid+"%7D", "urn:uuid:"+uuid), nil},
+		"hauthorization:Bearer x":       {limiter.ByHeader("Authorization"), []request{auth("Bearer x"), auth("bearer  x"), auth("BEARER\tx")}, []request{auth("Bearer X")}},
+		"hauthorization:Bearer k":       {limiter.ByHeader("Authorization"), []request{auth("Bearer:k"), auth("Bearer!k"), auth("Bearerxk"), auth("Bearer\xa0k")}, []request{auth("Bearerk")}},
+		"hauthorization:Token k":        {limiter.ByHeader("Authorization"), []request{auth("Token k"), auth("Token=k")}, nil},
+		"hauthorization:token_k":        {limiter.ByHeader("Authorization"), []request{auth("token_k")}, []request{auth("token-k")}},
+		"hauthorization:Basic YTpiYw==": {limiter.ByHeader("Authorization"), []request{auth("Basic YTpiYw=="), auth("basic YTpiY/==")}, []request{auth("Basic YTpiYg==")}},
+		"hauthorization:Basic YTpiY2Q=": {limiter.ByHeader("Authorization"), []request{auth("Basic YTpiY2Q="), auth("Basic YTpiY2T=")}, []request{auth("Basic YTpiY2U=")}},
+		"hauthorization:ApiKey x":       {limiter.ByHeader("authorization"), []request{auth("ApiKey x"), auth("APIKEY x")}, nil},
+		"hauthorization:rawKey":         {limiter.ByHeader("Authorization"), []request{auth("rawKey")}, []request{auth("rawkey")}},
+		"pp:7":                          {limiter.ByParam("p"), param("7", "007", "+7", "%2B07"), param("-7", "70", "7a", "07a")},
+		"pp:-7":                         {limiter.ByParam("p"), param("-7", "-007"), nil},
+		"pp:0":                          {limiter.ByParam("p"), param("0", "-0", "000"), param("-")},
+		"pp:" + uuid:                    {limiter.ByParam("p"), param(uuid, strings.ToUpper(uuid), "%7B"+uuid+"%7D", "urn:uuid:"+uuid), nil},
 		"s" + signed + "o=": {limiter.BySession("sid"), []request{
 			cookie(signed + "o%3D"), cookie(signed + "p="), cookie(`"` + signed + `q%3d"`), cookie("\t" + signed + "r="),
 		}, []request{cookie("other" + signed + "o=")}},

@@ -5,10 +5,7 @@ import (
 	"strings"
 )
 
-const (
-	base64Digits    = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/"
-	signatureLength = 44
-)
+const signatureLength = 44
 
 // AppendSession writes a cookie's value. Better Auth strips quotes, decodes and
 // splits at the last dot, and one signature has four valid spellings.
@@ -23,10 +20,7 @@ func AppendSession(buf []byte, name, value string) []byte {
 	case strings.HasSuffix(name, ".session_token"):
 		return buf
 	case dot > 0 && len(signature) == signatureLength && signature[signatureLength-1] == '=':
-		last := &signature[signatureLength-2]
-		if digit := strings.IndexByte(base64Digits, *last); digit >= 0 {
-			*last = base64Digits[digit&^3] // its two low bits are spare
-		}
+		clearSpareBits(signature)
 		return buf[:start+dot+1+signatureLength]
 	}
 	return appendDecoded(buf[:start], value)

@@ -3,6 +3,7 @@ package keys
 import (
 	"bytes"
 	"encoding/hex"
+	"slices"
 	"strings"
 
 	"github.com/limiter/limiter/internal/text"
@@ -25,12 +26,25 @@ func HeaderSpelling(name string) Spelling {
 // Schemes that are not usually written with one capital.
 var oddSchemes = []string{"ApiKey", "Api-Key", "AWS4-HMAC-SHA256", "DPoP", "JWT", "NTLM", "OAuth"}
 
+// Schemes that an app may give to Fiber v2's keyauth, which takes any one byte between the scheme and the key.
+var keySchemes = slices.Concat([]string{"Bearer", "Token"}, oddSchemes)
+
+// appendUnspaced writes "Bearer:x" as "Bearer x", and a bare key as it is.
+func appendUnspaced(buf []byte, value string) []byte {
+	for _, scheme := range keySchemes {
+		if rest, found := strings.CutPrefix(value, scheme); found && len(rest) > 1 {
+			return append(append(append(buf, scheme...), ' '), rest[1:]...)
+		}
+	}
+	return append(buf, value...)
+}
+
 // appendCredentials writes "bearer  x" as "Bearer x".
 func appendCredentials(buf []byte, value string) []byte {
 	value = strings.Trim(value, " \t")
 	blank := strings.IndexAny(value, " \t")
 	if blank < 0 {
-		return append(buf, value...)
+		return appendUnspaced(buf, value)
 	}
 	start := len(buf)
 	buf = append(buf, value[:blank]...)
@@ -43,7 +57,25 @@ func appendCredentials(buf []byte, value string) []byte {
 			copy(scheme, odd)
 		}
 	}
-	return append(append(buf, ' '), strings.TrimLeft(value[blank:], " \t")...)
+	buf = append(append(buf, ' '), strings.TrimLeft(value[blank:], " \t")...)
+	if string(scheme) == "Basic" {
+		clearSpareBits(buf[start+blank+1:])
+	}
+	return buf
+}
+
+const base64Digits = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/"
+
+// clearSpareBits gives padded base64 its usual last digit. Decoders ignore two of its bits for each =.
+func clearSpareBits(encoded []byte) {
+	digits := bytes.TrimRight(encoded, "=")
+	if len(digits) == 0 {
+		return
+	}
+	last, spare := &digits[len(digits)-1], 2*(len(encoded)-len(digits))
+	if digit := strings.IndexByte(base64Digits, *last); digit >= 0 {
+		*last = base64Digits[digit>>spare<<spare]
+	}
 }
 
 // AppendParam writes a route parameter: a number without + or leading zeros, and
