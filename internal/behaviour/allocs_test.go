@@ -104,3 +104,18 @@ func TestAHoldAllocatesOnce(t *testing.T) {
 		t.Errorf("%v allocations, want 1", allocs)
 	}
 }
+
+func TestNoAllocationsInAnyOfManyApps(t *testing.T) {
+	limit := limiter.New(limiter.Config{Max: math.MaxInt})
+	var apps []server
+	for range 20 {
+		apps = append(apps, behind(limit, ok))
+	}
+	ctx, _ := get().parse()
+	equal(t, testing.AllocsPerRun(10, func() {
+		for _, app := range apps {
+			ctx.ResetUserValues()
+			app.handler(ctx)
+		}
+	}), 0)
+}

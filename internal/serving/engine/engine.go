@@ -43,7 +43,7 @@ type Limiter[C any] struct {
 	open    sync.Once
 	counter *counting.Limiter
 
-	mounts mounts
+	mounts web.PerApp[fasthttp.Server, mount] // each app has its own server, whose type is the same in both Fibers
 	firstRequests
 	listing *listing[C] // nil unless a dashboard watches
 }
@@ -111,7 +111,7 @@ const (
 
 // Decide counts a request that has entered r, if it is one to count. app stands for c.App().
 func (l *Limiter[C]) Decide(c C, app *fasthttp.Server, r *request.Record) (Step, Visit) {
-	m := l.mounts.find(app)
+	m := l.mounts.Find(app)
 	if m == nil {
 		m = l.newMount(c, app)
 	}

@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"sync"
 	"sync/atomic"
 
 	"github.com/valyala/fasthttp"
@@ -10,12 +9,8 @@ import (
 	"github.com/limiter/limiter/internal/serving/web"
 )
 
-// mostMounts is how many apps a limiter keeps, and so keeps alive.
-const mostMounts = 8
-
 // mount is what one look at an app's route stack has shown a limiter.
 type mount struct {
-	server *fasthttp.Server // each app has its own, and its type is the same in both Fibers
 	*web.App
 
 	// The paths on which cors, or encryptcookie, comes after the limiter.
@@ -28,39 +23,11 @@ type mount struct {
 	lookedAt atomic.Int64 // Unix seconds
 }
 
-// mounts is a limiter's mount in each app. A new one replaces the oldest.
-type mounts struct {
-	mu   sync.Mutex // for writing
-	kept int
-	all  [mostMounts]atomic.Pointer[mount]
-}
-
-func (ms *mounts) find(server *fasthttp.Server) *mount {
-	for i := range ms.all {
-		if m := ms.all[i].Load(); m == nil || m.server == server {
-			return m
-		}
-	}
-	return nil
-}
-
-// keep returns the app's mount, and reports whether it is the limiter's first.
-func (ms *mounts) keep(m *mount) (known *mount, first bool) {
-	ms.mu.Lock()
-	defer ms.mu.Unlock()
-	if known := ms.find(m.server); known != nil {
-		return known, false
-	}
-	ms.all[ms.kept%mostMounts].Store(m)
-	ms.kept++
-	return m, ms.kept == 1
-}
-
 // newMount runs at an app's first request, when its routes are complete.
 func (l *Limiter[C]) newMount(c C, server *fasthttp.Server) *mount {
 	routes := l.fiber.Routes(c)
 	m := &mount{
-		server: server, App: l.fiber.App(c),
+		App:              l.fiber.App(c),
 		beforeCORS:       routes.Behind(l.handler, inspect.CORS),
 		beforeDecryption: routes.Behind(l.handler, inspect.EncryptCookie),
 	}
@@ -71,11 +38,9 @@ func (l *Limiter[C]) newMount(c C, server *fasthttp.Server) *mount {
 		l.fiber.OnShutdown(c, m.Limiters.Shutdown)
 	}
 
-	known, first := l.mounts.keep(m)
-	if first {
-		l.checkMount(m)
-	}
-	return known
+	l.checked.Do(func() { l.checkMount(m) })
+	m, _ = l.mounts.Keep(server, m)
+	return m
 }
 
 // closeLooks is how many of the first refusals are checked for a mistake in the

@@ -2,10 +2,7 @@ package web
 
 import (
 	"net/netip"
-	"runtime"
 	"sync"
-	"sync/atomic"
-	"weak"
 
 	"github.com/valyala/fasthttp"
 
@@ -80,34 +77,21 @@ func (a *App) checkProxies() {
 	}
 }
 
-// Apps remembers the App of each *fiber.App, for as long as that is in use.
+// Apps remembers the App of each *fiber.App.
 type Apps[A any] struct {
 	Read func(*A) *App
 
-	known sync.Map // *knownApp[A] by weak pointer
-	last  atomic.Pointer[knownApp[A]]
-}
-
-type knownApp[A any] struct {
-	fiberApp weak.Pointer[A]
-	*App
+	known PerApp[A, App]
 }
 
 // Of returns the App of fiberApp.
 func (apps *Apps[A]) Of(fiberApp *A) *App {
-	if last := apps.last.Load(); last != nil && last.fiberApp.Value() == fiberApp {
-		return last.App
+	if app := apps.known.Find(fiberApp); app != nil {
+		return app
 	}
-	key := weak.Make(fiberApp)
-	found, known := apps.known.Load(key)
-	if !known {
-		found, known = apps.known.LoadOrStore(key, &knownApp[A]{key, apps.Read(fiberApp)})
-	}
-	app := found.(*knownApp[A])
-	if !known {
-		runtime.AddCleanup(fiberApp, func(key weak.Pointer[A]) { apps.known.Delete(key) }, key)
+	app, isNew := apps.known.Keep(fiberApp, apps.Read(fiberApp))
+	if isNew {
 		app.checkProxies()
 	}
-	apps.last.Store(app)
-	return app.App
+	return app
 }
