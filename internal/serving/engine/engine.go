@@ -91,10 +91,9 @@ func (o *Options) scope() (*scope.Scope, error) {
 
 // Visit is one request's passage through one limiter.
 type Visit struct {
-	record    *request.Record
-	mount     *mount
-	decision  *counting.Decision // nil unless the request was counted
-	preflight bool               // for a cors middleware that comes after the limiter
+	record   *request.Record
+	mount    *mount
+	decision *counting.Decision // nil unless the request was counted
 }
 
 // Step is what the front end does with a request.
@@ -119,17 +118,13 @@ func (l *Limiter[C]) Decide(c C, app *fasthttp.Server, r *request.Record) (Step,
 	if l.selective && l.skips(c, r) {
 		return Pass, Visit{}
 	}
-	preflight := m.beforeCORS != nil && l.isPreflight(c, r, m)
-	if preflight && !m.corsSkips.Load() {
-		return Follow, Visit{r, m, nil, preflight}
-	}
 	switch d := l.take(c, r, m); {
 	case d == nil:
 	case d.Stopped():
-		return Refuse, Visit{r, m, d, preflight}
-	case l.skipFailed || l.skipSuccessful || d.HoldsSlots() || preflight:
+		return Refuse, Visit{r, m, d}
+	case l.skipFailed || l.skipSuccessful || d.HoldsSlots() || isPreflight(&r.Ctx.Request.Header):
 		r.Unsettled = true
-		return Follow, Visit{r, m, d, preflight}
+		return Follow, Visit{r, m, d}
 	}
 	return Pass, Visit{}
 }

@@ -9,11 +9,8 @@ import (
 // Follow runs the handler. Then it gives the hit back if the outcome is one to skip,
 // and frees any slots. Counting first is what holds concurrent requests to the limit.
 func (l *Limiter[C]) Follow(c C, v Visit) error {
-	d := v.decision
-	if d == nil {
-		return l.passPreflight(c, v)
-	}
-	ctx := v.record.Ctx
+	d, ctx := v.decision, v.record.Ctx
+	preflight := isPreflight(&ctx.Request.Header)
 	refund, goesOn := l.skipFailed, false // and stay so if the handler panics
 	defer func() {
 		if refund {
@@ -29,7 +26,7 @@ func (l *Limiter[C]) Follow(c C, v Visit) error {
 		l.checkTimeoutOrder(c, d)
 		return err
 	}
-	refund = v.preflight && answeredByCORS(ctx) || (l.skipFailed || l.skipSuccessful) && l.skipsOutcome(l.failed(c, ctx, err))
+	refund = preflight && answeredByCORS(ctx) || (l.skipFailed || l.skipSuccessful) && l.skipsOutcome(l.failed(c, ctx, err))
 	if refund {
 		v.record.Shown = false
 	}

@@ -13,9 +13,8 @@ import (
 type mount struct {
 	*web.App
 
-	// The paths on which cors, or encryptcookie, comes after the limiter.
-	beforeCORS, beforeDecryption inspect.Prefixes
-	corsSkips                    atomic.Bool
+	// beforeDecryption is the paths on which encryptcookie comes after the limiter.
+	beforeDecryption inspect.Prefixes
 	// mayStore says that the app has middleware that would store a refusal.
 	mayStore atomic.Bool
 
@@ -28,7 +27,6 @@ func (l *Limiter[C]) newMount(c C, server *fasthttp.Server) *mount {
 	routes := l.fiber.Routes(c)
 	m := &mount{
 		App:              l.fiber.App(c),
-		beforeCORS:       routes.Behind(l.handler, inspect.CORS),
 		beforeDecryption: routes.Behind(l.handler, inspect.EncryptCookie),
 	}
 	m.mayStore.Store(routes.Has(l.fiber.StoresRefusals))
@@ -38,7 +36,7 @@ func (l *Limiter[C]) newMount(c C, server *fasthttp.Server) *mount {
 		l.fiber.OnShutdown(c, m.Limiters.Shutdown)
 	}
 
-	l.checked.Do(func() { l.checkMount(m) })
+	l.checked.Do(func() { l.checkMount(m, routes) })
 	m, _ = l.mounts.Keep(server, m)
 	return m
 }

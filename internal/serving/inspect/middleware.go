@@ -18,7 +18,6 @@ const (
 	EncryptCookie
 	Timeout
 	Serving // serves a request
-	Restart // RestartRouting
 )
 
 var byFolder = map[string]Middleware{"cache": Cache, "idempotency": Idempotency, "cors": CORS, "encryptcookie": EncryptCookie, "timeout": Timeout}
@@ -54,8 +53,6 @@ func identify(f *runtime.Func, pc uintptr) Middleware {
 		return 0
 	case strings.HasSuffix(parent, "/middleware/"):
 		return byFolder[folder]
-	case strings.HasSuffix(name, ").RestartRouting"):
-		return Restart
 	case strings.Contains(name, "(*App).next"):
 		return Serving
 	}

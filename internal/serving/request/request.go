@@ -2,6 +2,7 @@
 package request
 
 import (
+	"bytes"
 	"net/netip"
 	"sync"
 
@@ -9,7 +10,6 @@ import (
 
 	"github.com/limiter/limiter/internal/serving/answer"
 	"github.com/limiter/limiter/internal/serving/clientaddr"
-	"github.com/limiter/limiter/internal/serving/inspect"
 	"github.com/limiter/limiter/internal/serving/web"
 )
 
@@ -38,8 +38,11 @@ type Record struct {
 	// CookiesEncrypted says that Fiber's encryptcookie has yet to run.
 	CookiesEncrypted bool
 
-	depth  int  // limiters that have not returned
-	failed bool // the last pass ended in an error or a 404
+	depth int // limiters that have not returned
+
+	// failed says that the last pass, which no server made, ended in an error or a 404.
+	failed                   bool
+	failedTarget, failedPath []byte
 
 	clientKnown bool
 	peer        netip.Addr
@@ -90,10 +93,15 @@ func (r *Record) SetApp(app *web.App) {
 }
 
 // comeBack tells a request that has been re-routed from a new one. A server resets
-// user values between requests, but code that calls app.Handler may not.
+// user values between requests, but code that calls app.Handler may not. There it is the
+// same request if it failed, and has since been given another path under the same target.
 func (r *Record) comeBack() {
 	r.Shown = false
-	if r.Ctx.ConnRequestNum() == 0 && (!r.failed || inspect.Calling()&inspect.Restart == 0) {
+	if r.Ctx.ConnRequestNum() > 0 {
+		return
+	}
+	rerouted := r.failed && bytes.Equal(r.Ctx.RequestURI(), r.failedTarget) && !bytes.Equal(r.Ctx.URI().PathOriginal(), r.failedPath)
+	if !rerouted {
 		r.forget()
 	}
 }
@@ -109,7 +117,11 @@ func (r *Record) Leave(err error, statusOf func(error) int) {
 	if err != nil {
 		status = statusOf(err)
 	}
-	r.failed = err != nil || status == fasthttp.StatusNotFound
+	r.failed = r.Ctx.ConnRequestNum() == 0 && (err != nil || status == fasthttp.StatusNotFound)
+	if r.failed {
+		r.failedTarget = append(r.failedTarget[:0], r.Ctx.RequestURI()...)
+		r.failedPath = append(r.failedPath[:0], r.Ctx.URI().PathOriginal()...)
+	}
 	if len(r.Decisions) == 0 {
 		r.clientKnown = false // Enter cannot tell if the next request is another
 		return
