@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"io"
 	"net/http"
+	"net/http/httptest"
 	"net/netip"
 	"os"
 	"strings"
@@ -14,6 +15,7 @@ import (
 
 	"github.com/gofiber/fiber/v3"
 	"github.com/gofiber/fiber/v3/log"
+	"github.com/gofiber/fiber/v3/middleware/idempotency"
 	"github.com/gofiber/fiber/v3/middleware/sse"
 	"github.com/gofiber/fiber/v3/middleware/timeout"
 
@@ -150,5 +152,24 @@ func TestAHandlerThatOutlivesItsTimeout(t *testing.T) {
 				t.Errorf("got %d warnings, want %d:\n%s", got, test.warnings, logs)
 			}
 		})
+	}
+}
+
+// The timeout's goroutine has a call stack of its own, which does not show idempotency.
+func TestIdempotencyBeforeATimeoutStoresNoRefusal(t *testing.T) {
+	app := fiber.New()
+	app.Use(idempotency.New(), timeout.New(fiber.Ctx.Next, timeout.Config{Timeout: time.Minute}))
+	app.Post("/", limiter.New(limiter.Config{MaxFunc: func(c fiber.Ctx) int { return fiber.Query(c, "max", -1) }}), ok)
+	for _, step := range []struct {
+		target string
+		want   int
+	}{{"/", 429}, {"/?max=1", 200}} {
+		req := httptest.NewRequest("POST", step.target, nil)
+		req.Header.Set("X-Idempotency-Key", "00000000-0000-0000-0000-000000000001")
+		resp, err := app.Test(req)
+		testserver.Must(t, err)
+		if resp.StatusCode != step.want {
+			t.Errorf("%s: got %d, want %d", step.target, resp.StatusCode, step.want)
+		}
 	}
 }

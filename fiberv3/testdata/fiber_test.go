@@ -3,10 +3,12 @@ package behaviour
 import (
 	"context"
 	"net"
+	"time"
 
 	"github.com/gofiber/fiber/v3"
 	"github.com/gofiber/fiber/v3/middleware/cors"
 	"github.com/gofiber/fiber/v3/middleware/proxy"
+	"github.com/gofiber/fiber/v3/middleware/timeout"
 	"github.com/valyala/fasthttp"
 )
 
@@ -38,6 +40,10 @@ func forward(c fiber.Ctx, url string) error {
 
 func corsFor(origin, expose string, skip func(fiber.Ctx) bool) fiber.Handler {
 	return cors.New(cors.Config{AllowOrigins: []string{origin}, ExposeHeaders: []string{expose}, Next: skip})
+}
+
+func withTimeout(h fiber.Handler) fiber.Handler {
+	return timeout.New(h, timeout.Config{Timeout: time.Minute})
 }
 
 func requestCtx(c fiber.Ctx) *fasthttp.RequestCtx { return c.RequestCtx() }

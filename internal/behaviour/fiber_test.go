@@ -3,10 +3,12 @@ package behaviour
 import (
 	"context"
 	"net"
+	"time"
 
 	"github.com/gofiber/fiber/v2"
 	"github.com/gofiber/fiber/v2/middleware/cors"
 	"github.com/gofiber/fiber/v2/middleware/proxy"
+	"github.com/gofiber/fiber/v2/middleware/timeout"
 	"github.com/valyala/fasthttp"
 )
 
@@ -36,5 +38,7 @@ func forward(c *fiber.Ctx, url string) error { return proxy.Do(c, url) }
 func corsFor(origin, expose string, skip func(*fiber.Ctx) bool) fiber.Handler {
 	return cors.New(cors.Config{AllowOrigins: origin, ExposeHeaders: expose, Next: skip})
 }
+
+func withTimeout(h fiber.Handler) fiber.Handler { return timeout.NewWithContext(h, time.Minute) }
 
 func requestCtx(c *fiber.Ctx) *fasthttp.RequestCtx { return c.Context() }

@@ -26,6 +26,10 @@ const client = "192.0.2.1"
 
 func ok(c *fiber.Ctx) error { return c.SendString("ok") }
 
+func next(c *fiber.Ctx) error { return c.Next() }
+
+func always(*fiber.Ctx) bool { return true }
+
 // server hands requests to an app as fasthttp would, from any peer.
 type server struct{ handler fasthttp.RequestHandler }
 

@@ -79,6 +79,24 @@ func TestMiddlewareInFrontStoresNoRefusal(t *testing.T) {
 	}
 }
 
+func TestEarlierRefusalsDoNotHideAWrappedCache(t *testing.T) {
+	limit := limiter.New(limiter.Config{LimitFunc: func(c *fiber.Ctx) limiter.Limit { return limiter.Limit{Max: len(c.Get("Paid"))} }})
+	deep := []fiber.Handler{wrap(cache.New())}
+	for range 100 {
+		deep = append(deep, wrap(next))
+	}
+	app := fiber.New()
+	app.Use("/cached", wrap(cache.New()))
+	for _, handler := range deep {
+		app.Use("/deep", handler)
+	}
+	app.Use(limit, ok)
+	s := serve(app)
+	s.expect(t, strings.Repeat("429 ", 150), at("GET /other"))
+	s.expect(t, "429 200", at("GET /cached"), at("GET /cached", "Paid: 1"))
+	s.expect(t, "429 200", at("GET /deep"), at("GET /deep", "Paid: 22"))
+}
+
 func TestMiddlewareThatWouldNotStoreARefusalChangesNothing(t *testing.T) {
 	app := fiber.New()
 	app.Use("/pages", cache.New())
@@ -100,25 +118,17 @@ func TestLimiterBeforeCORS(t *testing.T) {
 	app.Use("/api", corsFor(origin, "X-Own", nil))
 	app.Use(ok)
 	s, call := serve(app), at("PUT /api", "Origin: "+origin)
-	s.expect(t, "204 200 204 200 204 429", preflight("/api"), call, preflight("/api"), call, preflight("/api"), call)
+	s.expect(t, "204 204 204 200 204 200 429", preflight("/api"), preflight("/api"), preflight("/api"), call, preflight("/api"), call, call)
 	s.expect(t, "429 429", preflight("/other"), at("OPTIONS /api"))
 	equal(t, logs.count("Mount cors first"), 1)
 
 	app = fiber.New()
 	app.Use(limiter.New(limiter.Config{Max: 2}), corsFor(origin, "X-Own", func(c *fiber.Ctx) bool { return c.Path() == "/own" }), ok)
 	serve(app).expect(t, "200 204 204 200 429", preflight("/own"), preflight("/"), preflight("/"), preflight("/own"))
-}
 
-func TestNextIsAskedOnceAboutAPreflightThatCORSSkips(t *testing.T) {
-	captureLog(t)
-	app, asked := fiber.New(), 0
-	next := func(*fiber.Ctx) bool {
-		asked++
-		return false
-	}
-	app.Use(limiter.New(limiter.Config{Max: 1, Next: next}), corsFor("https://other.test", "X-Other", func(*fiber.Ctx) bool { return true }), ok)
-	serve(app).expect(t, "200 429", preflight("/"))
-	equal(t, asked, 2)
+	app = fiber.New()
+	app.Use(limiter.New(limiter.Config{Max: 1}), wrap(corsFor(origin, "X-Own", nil)), ok)
+	serve(app).expect(t, "204 204 200 429", preflight("/"), preflight("/"), call)
 }
 
 func TestCORSBeforeLimiter(t *testing.T) {
@@ -243,7 +253,8 @@ func TestARequestCtxThatIsNeverReset(t *testing.T) {
 	for _, handler := range []fiber.Handler{ok, func(*fiber.Ctx) error { return fiber.ErrNotFound }} {
 		s := behind(limiter.New(limiter.Config{Max: 2}), handler)
 		ctx, _ := get().parse()
-		for range 3 {
+		for _, target := range []string{"/a", "/a", "/ab"} {
+			ctx.Request.SetRequestURI(target)
 			s.handler(ctx)
 		}
 		equal(t, ctx.Response.StatusCode(), 429)

@@ -15,8 +15,10 @@ type mount struct {
 
 	// beforeDecryption is the paths on which encryptcookie comes after the limiter.
 	beforeDecryption inspect.Prefixes
-	// mayStore says that the app has middleware that would store a refusal.
-	mayStore atomic.Bool
+	// storing is the middleware on the app's routes that would store a refusal.
+	storing inspect.Middleware
+	// leads says that nothing in front of the limiter can store a refusal, even in a wrapper.
+	leads bool
 
 	refusals atomic.Int32 // up to closeLooks
 	lookedAt atomic.Int64 // Unix seconds
@@ -28,8 +30,9 @@ func (l *Limiter[C]) newMount(c C, server *fasthttp.Server) *mount {
 	m := &mount{
 		App:              l.fiber.App(c),
 		beforeDecryption: routes.Behind(l.handler, inspect.EncryptCookie),
+		storing:          routes.Middleware() & l.fiber.StoresRefusals,
+		leads:            routes.LedBy(l.handler),
 	}
-	m.mayStore.Store(routes.Has(l.fiber.StoresRefusals))
 	l.nameAfterPlace(routes, m.App)
 	l.listing.mountedIn(routes)
 	if m.Limiters.Add(l.counter) {

@@ -13,8 +13,7 @@ import (
 func (l *Limiter[C]) Refuse(c C, v Visit) error {
 	r, m := v.record, v.mount
 	d := answer.Decision{Style: &l.style, Decision: v.decision}
-	looks := m.dueForALook(d.At)
-	if looks && d.Outcome == core.Refused {
+	if d.Outcome == core.Refused && m.dueForALook(d.At) {
 		l.checkRefusedPeer(r)
 	}
 	response := &r.Ctx.Response
@@ -31,7 +30,7 @@ func (l *Limiter[C]) Refuse(c C, v Visit) error {
 			return err
 		}
 	}
-	if (looks || m.mayStore.Load()) && l.wouldBeStored(r.Ctx, m) {
+	if !m.leads && l.wouldBeStored(r.Ctx, m) {
 		return l.unstorable(r, d)
 	}
 	return nil
@@ -47,14 +46,21 @@ func (l *Limiter[C]) errorFor(d answer.Decision) error {
 // wouldBeStored reports whether middleware in front would keep this refusal, and
 // replay it to others or after the wait.
 func (l *Limiter[C]) wouldBeStored(ctx *fasthttp.RequestCtx, m *mount) bool {
-	inFront := inspect.Calling() & l.fiber.StoresRefusals
-	if inFront == 0 {
+	storing := l.fiber.StoresRefusals
+	if ctx.IsGet() || ctx.IsHead() {
+		storing &^= inspect.Idempotency // it leaves reads alone
+	}
+	if storing == 0 {
 		return false
 	}
-	m.mayStore.Store(true)
-	// The cache marks a method that it leaves alone. Idempotency leaves reads alone.
-	cached := inFront&inspect.Cache != 0 && string(ctx.Response.Header.Peek("X-Cache")) != "unreachable"
-	return cached || inFront&inspect.Idempotency != 0 && !ctx.IsGet() && !ctx.IsHead()
+	inFront := inspect.Calling()
+	if inFront&inspect.Timeout != 0 { // its goroutine does not show what came before it
+		inFront |= m.storing
+	}
+	if inFront&inspect.Cache != 0 && string(ctx.Response.Header.Peek("X-Cache")) == "unreachable" {
+		storing &^= inspect.Cache // it has marked a method that it leaves alone
+	}
+	return inFront&storing != 0
 }
 
 // unstorable turns a written refusal into an error, which that middleware passes on.

@@ -17,27 +17,24 @@ const (
 	CORS
 	EncryptCookie
 	Timeout
+	Plain   // stores no answer, and wraps no handler
 	Serving // serves a request
 )
 
-var byFolder = map[string]Middleware{"cache": Cache, "idempotency": Idempotency, "cors": CORS, "encryptcookie": EncryptCookie, "timeout": Timeout}
+var byFolder = map[string]Middleware{
+	"cache": Cache, "idempotency": Idempotency, "cors": CORS, "encryptcookie": EncryptCookie, "timeout": Timeout,
+	"compress": Plain, "etag": Plain, "helmet": Plain, "logger": Plain, "recover": Plain, "requestid": Plain,
+}
 
-var knownCode = struct {
-	sync.RWMutex
-	at map[uintptr]Middleware
-}{at: map[uintptr]Middleware{}}
+var knownCode sync.Map // Middleware by program counter
 
 // middlewareAt says whose code is at pc.
 func middlewareAt(pc uintptr) Middleware {
-	knownCode.RLock()
-	kind, known := knownCode.at[pc]
-	knownCode.RUnlock()
-	if !known {
-		kind = identify(runtime.FuncForPC(pc), pc)
-		knownCode.Lock()
-		knownCode.at[pc] = kind
-		knownCode.Unlock()
+	if kind, known := knownCode.Load(pc); known {
+		return kind.(Middleware)
 	}
+	kind := identify(runtime.FuncForPC(pc), pc)
+	knownCode.Store(pc, kind)
 	return kind
 }
 
@@ -62,9 +59,12 @@ func identify(f *runtime.Func, pc uintptr) Middleware {
 // Calling returns the middleware that is on this goroutine's call stack. That
 // finds it also behind a wrapper, but takes a microsecond or two.
 func Calling() (kinds Middleware) {
-	var pcs [128]uintptr
-	for _, pc := range pcs[:runtime.Callers(2, pcs[:])] {
-		kinds |= middlewareAt(pc - 1) // pc is the address to return to
+	var pcs [64]uintptr
+	for skip, n := 2, len(pcs); n == len(pcs); skip += n {
+		n = runtime.Callers(skip, pcs[:])
+		for _, pc := range pcs[:n] {
+			kinds |= middlewareAt(pc - 1) // pc is the address to return to
+		}
 	}
 	return kinds
 }

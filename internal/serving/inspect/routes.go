@@ -18,11 +18,14 @@ type Route struct {
 	Handlers []reflect.Value
 	// Current marks the route that is serving the request.
 	Current bool
+	// Use marks a route that matches every path under its own.
+	Use bool
 }
 
-// NewRoute returns a Route of Fiber's handlers.
-func NewRoute[H any](method, path string, handlers []H, current bool) Route {
-	r := Route{Method: method, Path: path, Current: current}
+// NewRoute returns a Route for one of Fiber's, given also its exported fields.
+func NewRoute[R, H any](route *R, method, path string, handlers []H, current bool) Route {
+	use := reflect.ValueOf(route).Elem().FieldByName("use")
+	r := Route{Method: method, Path: path, Current: current, Use: use.Kind() == reflect.Bool && use.Bool()}
 	for _, h := range handlers {
 		r.Handlers = append(r.Handlers, reflect.ValueOf(h))
 	}
@@ -88,12 +91,29 @@ func (stacks Routes) place(h reflect.Value, first *Route, nth int) Place {
 	return p
 }
 
-// Has reports whether the app uses any of the given middleware.
-func (stacks Routes) Has(kinds Middleware) bool {
+// Middleware returns all that the app mounts without a wrapper.
+func (stacks Routes) Middleware() (kinds Middleware) {
 	for _, route := range slices.Concat(stacks...) {
 		for _, h := range route.Handlers {
-			if middlewareAt(h.Pointer())&kinds != 0 {
-				return true
+			kinds |= middlewareAt(h.Pointer())
+		}
+	}
+	return kinds
+}
+
+// LedBy reports whether every request meets limiter before any code that could store its answer.
+func (stacks Routes) LedBy(limiter reflect.Value) bool {
+	return !slices.ContainsFunc(stacks, func(routes []Route) bool { return !leads(limiter, routes) })
+}
+
+func leads(limiter reflect.Value, routes []Route) bool {
+	for _, route := range routes {
+		for _, h := range route.Handlers {
+			if h == limiter {
+				return route.Use && route.Path == "/"
+			}
+			if h.Pointer() != limiter.Pointer() && middlewareAt(h.Pointer())&(Plain|CORS|EncryptCookie) == 0 {
+				return false
 			}
 		}
 	}
