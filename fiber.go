@@ -32,7 +32,7 @@ var framework = &web.Fiber[*fiber.Ctx]{
 	Params:  func(c *fiber.Ctx) (string, []string) { return c.Route().Path, c.Route().Params },
 	Param:   func(c *fiber.Ctx, name string) string { return c.Params(name) },
 
-	Endpoint: endpointOf,
+	AppendEndpoint: appendEndpoint,
 
 	OnShutdown: func(c *fiber.Ctx, f func()) {
 		// To add a hook waits for a shutdown that has begun, and that waits for this request.
@@ -70,10 +70,10 @@ func routesOf(c *fiber.Ctx) inspect.Routes {
 	return stacks
 }
 
-// endpointOf finds the route that will answer, which v2 does not tell middleware.
-func endpointOf(c *fiber.Ctx, app *web.App) string {
+// appendEndpoint finds the route that will answer, which v2 does not tell middleware.
+func appendEndpoint(c *fiber.Ctx, app *web.App, buf []byte) []byte {
 	router := app.Router(func() *inspect.Router { return newRouter(c.App(), app) })
-	return router.Match(c.Method(), c.Path())
+	return append(buf, router.Match(c.Method(), c.Path())...)
 }
 
 func newRouter(fiberApp *fiber.App, app *web.App) *inspect.Router {

@@ -32,7 +32,7 @@ var framework = &web.Fiber[fiber.Ctx]{
 	Params:  func(c fiber.Ctx) (string, []string) { return c.Route().Path, c.Route().Params },
 	Param:   func(c fiber.Ctx, name string) string { return c.Params(name) },
 
-	Endpoint: endpointOf,
+	AppendEndpoint: appendEndpoint,
 
 	OnShutdown: func(c fiber.Ctx, f func()) {
 		c.App().Hooks().OnPostShutdown(func(error) error { f(); return nil })
@@ -84,9 +84,12 @@ func routesOf(c fiber.Ctx) inspect.Routes {
 	return stacks
 }
 
-func endpointOf(c fiber.Ctx, _ *web.App) string {
-	if route := c.Endpoint(); route != nil {
-		return route.Path
+var appendDomain = inspect.DomainAppender[fiber.Route]()
+
+func appendEndpoint(c fiber.Ctx, _ *web.App, buf []byte) []byte {
+	route := c.Endpoint()
+	if route == nil {
+		return buf
 	}
-	return ""
+	return append(appendDomain(buf, route), route.Path...)
 }

@@ -77,7 +77,8 @@ func ByParam(name string) KeyFunc { return keyFunc(by.Parameter(name)) }
 
 // ByRoute counts by the method and template of the route that will answer, such
 // as GET /users/:id. It works under app.Use too. GET covers HEAD, and all requests
-// that match no route share one key. Use [Join] to count each client apart.
+// that match no route share one key. Under app.Domain, each pattern has its own
+// count. Use [Join] to count each client apart.
 func ByRoute() KeyFunc { return keyFunc(by.Route()) }
 
 // ByFunc counts by what keyOf returns, when that also returns true.
@@ -116,7 +117,8 @@ func HeaderKey(name, value string) Key { return keys.Header(name, value) }
 // ParamKey matches [ByParam], given the decoded value.
 func ParamKey(name, value string) Key { return keys.Param(name, value) }
 
-// RouteKey matches [ByRoute], given the template as it was registered.
+// RouteKey matches [ByRoute], given the template as it was registered. For a route
+// under app.Domain, start with the pattern in lower case: "api.example.com/users/:id".
 func RouteKey(method, template string) Key { return keys.Route(method, template) }
 
 // CustomKey matches [ByFunc] and Config.KeyGenerator.

@@ -22,7 +22,7 @@ const (
 	TagJoin         = 'j'
 	TagOrganization = 'o'
 	TagParam        = 'p'
-	tagRoute        = 'r'
+	TagRoute        = 'r'
 	TagSession      = 's'
 	TagUser         = 'u'
 )
@@ -71,21 +71,22 @@ func Param(name, value string) core.Key {
 	return keyIf(AppendParam([]byte(NamedTag(TagParam, ParamName(name))), value, true), value != "")
 }
 
-// Route is RouteKey.
+// Route is RouteKey. All requests that match no route have one key, which is the tag alone.
 func Route(method, template string) core.Key {
-	return keyIf(AppendRoute(nil, strings.ToUpper(strings.TrimSpace(method)), strings.TrimSpace(template)), true)
+	template = strings.TrimSpace(template)
+	if template == "" {
+		return keyIf([]byte{TagRoute}, true)
+	}
+	start := StartRoute(nil, strings.ToUpper(strings.TrimSpace(method)))
+	return keyIf(append(start, template...), true)
 }
 
-// AppendRoute gives all requests that match no route one key. GET covers HEAD.
-func AppendRoute(buf []byte, method, template string) []byte {
-	buf = append(buf, tagRoute)
-	if template == "" {
-		return buf
-	}
+// StartRoute begins the key of a route, up to its template. GET covers HEAD.
+func StartRoute(buf []byte, method string) []byte {
 	if method == "HEAD" {
 		method = "GET"
 	}
-	return append(append(append(buf, method...), ' '), template...)
+	return append(append(append(buf, TagRoute), method...), ' ')
 }
 
 // Custom is CustomKey.

@@ -39,7 +39,7 @@ var (
 
 	RouteKind = Kind{"route", func(text string) []core.Key {
 		method, template, _ := strings.Cut(text, " ")
-		if !strings.HasPrefix(strings.TrimSpace(template), "/") {
+		if !strings.Contains(template, "/") {
 			return nil
 		}
 		return present(Route(method, template))

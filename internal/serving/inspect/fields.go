@@ -37,3 +37,29 @@ func Socket(conn net.Conn) syscall.RawConn {
 	inner, _ := field.Interface().(net.Conn)
 	return Socket(inner)
 }
+
+// DomainAppender returns a function that appends the patterns, such as ":tenant.example.com",
+// of the Domain routers that a route was registered through. R is Fiber v3's Route.
+func DomainAppender[R any]() func(buf []byte, route *R) []byte {
+	hosts, found := reflect.TypeFor[R]().FieldByName("hosts")
+	var parts reflect.StructField
+	if found && hosts.Type.Kind() == reflect.Slice && hosts.Type.Elem().Kind() == reflect.Struct {
+		parts, _ = hosts.Type.Elem().FieldByName("parts")
+	}
+	if parts.Type != reflect.TypeFor[[]string]() {
+		return func(buf []byte, _ *R) []byte { return buf }
+	}
+	return func(buf []byte, route *R) []byte {
+		start, patterns := len(buf), reflect.ValueOf(route).Elem().FieldByIndex(hosts.Index)
+		for i := range patterns.Len() {
+			labels := patterns.Index(i).FieldByIndex(parts.Index)
+			for k := range labels.Len() {
+				if len(buf) > start {
+					buf = append(buf, '.')
+				}
+				buf = append(buf, labels.Index(k).String()...)
+			}
+		}
+		return buf
+	}
+}

@@ -157,7 +157,11 @@ func (by By[C]) Parameter(given string) Func[C] {
 // Route is ByRoute.
 func (by By[C]) Route() Func[C] {
 	return New(keys.RouteKind, func(c C, buf []byte) ([]byte, bool) {
-		return keys.AppendRoute(buf, by.Method(c), by.Endpoint(c, by.app(c))), true
+		start := keys.StartRoute(buf, by.Method(c))
+		if key := by.AppendEndpoint(c, by.app(c), start); len(key) > len(start) {
+			return key, true
+		}
+		return append(buf, keys.TagRoute), true
 	})
 }
 

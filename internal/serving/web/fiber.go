@@ -33,8 +33,8 @@ type Fiber[C any] struct {
 	Params func(C) (path string, names []string)
 	Param  func(c C, name string) string
 
-	// Endpoint returns the template of the route that will answer, or "".
-	Endpoint func(C, *App) string
+	// AppendEndpoint appends the domain and the template of the route that will answer, if any will.
+	AppendEndpoint func(c C, app *App, buf []byte) []byte
 
 	// OnShutdown has the app call f after it has shut down.
 	OnShutdown func(c C, f func())
