@@ -3,7 +3,6 @@ package limiter
 import (
 	"github.com/gofiber/fiber/v3"
 	"github.com/gofiber/fiber/v3/extractors"
-	"github.com/gofiber/fiber/v3/middleware/session"
 
 	"github.com/limiter/limiter/internal/keys"
 	"github.com/limiter/limiter/internal/serving/keyfunc"
@@ -25,19 +24,6 @@ func BySubject[Token any](fromContext func(ctx any) *Token) KeyFunc {
 	keyfunc.Require("BySubject", fromContext != nil)
 	subjectOf := keyfunc.SubjectOf[Token]()
 	return keyFunc(by.Identity(func(c fiber.Ctx) string { return subjectOf(fromContext(c)) }))
-}
-
-// ByStoredSession counts by the session that Fiber's session middleware has
-// found in its store. A request with no cookie, or an invented one, gets a fresh
-// session each time, so it has no key: add FirstOf with ByIP to limit those.
-// CustomKey(id) reaches the same counter.
-func ByStoredSession() KeyFunc {
-	return ByFunc(func(c fiber.Ctx) (string, bool) {
-		if s := session.FromContext(c); s != nil && !s.Fresh() {
-			return s.ID(), true
-		}
-		return "", false
-	})
 }
 
 // ByExtractor counts by the value that an extractor finds. A request without one

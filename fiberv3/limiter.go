@@ -72,6 +72,7 @@ func (l *Limiter) handle(c fiber.Ctx) (err error) {
 
 	switch step, visit := l.engine.Decide(c, c.App().Server(), record); step { // scope, key, limit, count
 	case engine.Refuse:
+		dropFreshSession(c)
 		return l.engine.Refuse(c, visit)
 	case engine.Follow:
 		return l.engine.Follow(c, visit) // runs the handler, then perhaps refunds

@@ -12,6 +12,7 @@ import (
 	"net/http"
 	"net/netip"
 	"reflect"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -22,6 +23,7 @@ import (
 	"github.com/gofiber/fiber/v3"
 	"github.com/gofiber/fiber/v3/extractors"
 	"github.com/gofiber/fiber/v3/middleware/basicauth"
+	"github.com/gofiber/fiber/v3/middleware/csrf"
 	"github.com/gofiber/fiber/v3/middleware/keyauth"
 	theirs "github.com/gofiber/fiber/v3/middleware/limiter"
 	"github.com/gofiber/fiber/v3/middleware/session"
@@ -201,6 +203,45 @@ func TestByStoredSession(t *testing.T) {
 	cookie, _, _ := strings.Cut(string(sendFrom(app, "192.0.2.1", "/").Header.PeekCookie("session_id")), ";")
 	expect(t, app, "200 429", "/|Cookie: session_id=invented", "/|Cookie: session_id=another")
 	expect(t, app, "200 200 429", "/|Cookie: "+cookie, "/|Cookie: "+cookie, "/|Cookie: "+cookie)
+	if got := string(sendFrom(app, "192.0.2.1", "/", "Cookie: "+cookie).Header.PeekCookie("session_id")); !strings.HasPrefix(got, cookie+";") {
+		t.Errorf("a refusal set the cookie %q, want the session to go on", got)
+	}
+}
+
+func TestKeepingEveryCookieGainsNoBudget(t *testing.T) {
+	pass := func(c fiber.Ctx) error { return c.Next() }
+	withCSRF, store := session.NewWithStore()
+	for name, test := range map[string]struct {
+		sessions, before fiber.Handler
+		admitted         int
+	}{
+		"empty":            {session.New(), pass, 2},
+		"absolute timeout": {session.New(session.Config{AbsoluteTimeout: time.Hour}), pass, 2},
+		"csrf token":       {withCSRF, csrf.New(csrf.Config{Session: store}), 2},
+		// Each of the two admitted requests has started a session.
+		"written by the app": {session.New(), func(c fiber.Ctx) error { session.FromContext(c).Set("theme", "dark"); return c.Next() }, 6},
+	} {
+		app := appOf(test.sessions, test.before, limiter.New(limiter.Config{Max: 2, Key: limiter.FirstOf(limiter.ByStoredSession(), limiter.ByIP())}))
+		admitted := 0
+		send := func(cookie string) string {
+			resp := sendFrom(app, "192.0.2.1", "/", "Cookie: "+cookie)
+			if resp.StatusCode() == fiber.StatusOK {
+				admitted++
+			}
+			cookie, _, _ = strings.Cut(string(resp.Header.PeekCookie("session_id")), ";")
+			return cookie
+		}
+		var cookies []string
+		for range 20 {
+			cookies = append(cookies, send(""))
+		}
+		for _, cookie := range slices.Repeat(cookies, 3) {
+			send(cookie)
+		}
+		if admitted != test.admitted {
+			t.Errorf("%s: %d admitted, want %d", name, admitted, test.admitted)
+		}
+	}
 }
 
 // jwtware stands for gofiber's JWT middleware, with the same FromContext.
@@ -265,6 +306,27 @@ func TestDomain(t *testing.T) {
 	app.Domain("b.test").Get("/", once(nil), ok)
 	app.Use(ok)
 	expect(t, app, "200 429 200 429 200 200", "http://a.test/", "http://a.test/x", "http://b.test/", "http://b.test/", "http://c.test/", "http://c.test/")
+}
+
+func TestByRouteUnderDomain(t *testing.T) {
+	l, err := limiter.NewLimiter(limiter.Config{Name: "routes", Max: 1, Key: limiter.ByRoute()})
+	testserver.Must(t, err)
+	app, sub := fiber.New(), fiber.New()
+	sub.Get("/x", ok)
+	app.Use(l.Handler())
+	for _, host := range []string{"a.test", "B.test", ":tenant.c.test"} {
+		app.Domain(host).Get("/x", ok)
+	}
+	app.Domain("d.test").Use(sub)
+	app.Get("/x", ok)
+	for _, pair := range [][2]string{{"a.test", "A.test:80"}, {"b.test", "b.test"}, {"one.c.test", "two.c.test"}, {"d.test", "d.test"}, {"any.test", "invented.test"}} {
+		expect(t, app, "200 429", "http://"+pair[0]+"/x", "http://"+pair[1]+"/x")
+	}
+	for _, template := range []string{"/x", "a.test/x", "b.test/x", ":tenant.c.test/x", "d.test/x"} {
+		if res, _ := l.PeekKey(t.Context(), limiter.RouteKey("GET", template)); res.Remaining != 0 {
+			t.Errorf("RouteKey(GET, %s) has %d left, want the route's spent count", template, res.Remaining)
+		}
+	}
 }
 
 func TestRoutesAddedWhileRunning(t *testing.T) {

@@ -3,6 +3,7 @@ package inspect
 import (
 	"net"
 	"reflect"
+	"strings"
 	"syscall"
 
 	"github.com/valyala/fasthttp"
@@ -62,4 +63,10 @@ func DomainAppender[R any]() func(buf []byte, route *R) []byte {
 		}
 		return buf
 	}
+}
+
+// IsFibers reports whether value has a type of Fiber's, as the keys do under which
+// its middleware keeps a CSRF token or an expiry in a session.
+func IsFibers(value any) bool {
+	return value != nil && strings.HasPrefix(reflect.TypeOf(value).PkgPath(), module)
 }

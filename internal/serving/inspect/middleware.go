@@ -7,6 +7,9 @@ import (
 	"sync"
 )
 
+// module starts the path of every package of Fiber's.
+const module = "github.com/gofiber/fiber/"
+
 // Middleware is a set of Fiber's own code whose order matters to a limiter.
 type Middleware uint8
 
@@ -41,7 +44,6 @@ func middlewareAt(pc uintptr) Middleware {
 // identify goes by the file too, because a closure takes the name of the function
 // that its constructor was inlined into.
 func identify(f *runtime.Func, pc uintptr) Middleware {
-	const module = "github.com/gofiber/fiber/"
 	name := f.Name()
 	file, _ := f.FileLine(pc)
 	parent, folder := path.Split(path.Dir(file))
