@@ -151,7 +151,9 @@ func TestFieldsOfFibersOwnLimiter(t *testing.T) {
 }
 
 func TestAlgorithmsMakeHandlers(t *testing.T) {
-	for want, algorithm := range map[string]limiter.Handler{"60": limiter.FixedWindow{}, "61": limiter.SlidingWindow{}} {
+	algorithms := []limiter.Handler{limiter.FixedWindow{}, limiter.AtomicFixedWindow{}, limiter.SlidingWindow{}}
+	for i, want := range []string{"60", "60", "61"} {
+		algorithm := algorithms[i]
 		synctest.Test(t, func(t *testing.T) {
 			app := appOf(algorithm.New(nil))
 			expect(t, app, "200 200 200 200 200", "/", "/", "/", "/", "/")

@@ -27,6 +27,10 @@ type LimiterHandler = Handler
 // twice the limit can pass in a short time across a window's end.
 type FixedWindow struct{}
 
+// AtomicFixedWindow is a name that Fiber's own limiter has from v3.8. Here
+// [FixedWindow] is atomic already.
+type AtomicFixedWindow = FixedWindow
+
 // SlidingWindow adds to the current window's count the share of the previous
 // window's that is still in view, which smooths the burst at a window's end.
 type SlidingWindow struct{}
