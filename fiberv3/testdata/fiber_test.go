@@ -2,12 +2,23 @@ package behaviour
 
 import (
 	"context"
+	"io"
 	"net"
+	"testing/fstest"
 	"time"
 
 	"github.com/gofiber/fiber/v3"
+	"github.com/gofiber/fiber/v3/middleware/basicauth"
 	"github.com/gofiber/fiber/v3/middleware/cors"
+	"github.com/gofiber/fiber/v3/middleware/healthcheck"
+	"github.com/gofiber/fiber/v3/middleware/hostauthorization"
+	"github.com/gofiber/fiber/v3/middleware/logger"
+	"github.com/gofiber/fiber/v3/middleware/paginate"
 	"github.com/gofiber/fiber/v3/middleware/proxy"
+	"github.com/gofiber/fiber/v3/middleware/responsetime"
+	"github.com/gofiber/fiber/v3/middleware/session"
+	"github.com/gofiber/fiber/v3/middleware/sse"
+	"github.com/gofiber/fiber/v3/middleware/static"
 	"github.com/gofiber/fiber/v3/middleware/timeout"
 	"github.com/valyala/fasthttp"
 )
@@ -47,3 +58,20 @@ func withTimeout(h fiber.Handler) fiber.Handler {
 }
 
 func requestCtx(c fiber.Ctx) *fasthttp.RequestCtx { return c.RequestCtx() }
+
+func quietLogger() fiber.Handler { return logger.New(logger.Config{Stream: io.Discard}) }
+
+func ownNeighbours() map[string]neighbour {
+	files := fstest.MapFS{"file": {Data: make([]byte, 20_000)}}
+	events := sse.New(sse.Config{Handler: func(_ fiber.Ctx, s *sse.Stream) error { return s.Comment("hello") }})
+	return map[string]neighbour{
+		"basicauth":         {handler: basicauth.New(basicauth.Config{Authorizer: func(string, string, fiber.Ctx) bool { return true }}), auth: "Basic YTpi"},
+		"healthcheck":       {handler: healthcheck.New(), answers: "/livez", answersAll: true},
+		"hostauthorization": {handler: hostauthorization.New(hostauthorization.Config{AllowedHosts: []string{"127.0.0.1"}})},
+		"paginate":          {handler: paginate.New()},
+		"responsetime":      {handler: responsetime.New()},
+		"session":           {handler: session.New()},
+		"sse":               {handler: events, answers: "/events", answersAll: true},
+		"static":            {handler: static.New("", static.Config{FS: files}), answers: "/file"},
+	}
+}

@@ -2,12 +2,22 @@ package behaviour
 
 import (
 	"context"
+	"errors"
+	"io"
 	"net"
+	"net/http"
+	"testing/fstest"
 	"time"
 
 	"github.com/gofiber/fiber/v2"
+	"github.com/gofiber/fiber/v2/middleware/basicauth"
 	"github.com/gofiber/fiber/v2/middleware/cors"
+	"github.com/gofiber/fiber/v2/middleware/filesystem"
+	"github.com/gofiber/fiber/v2/middleware/healthcheck"
+	"github.com/gofiber/fiber/v2/middleware/logger"
+	"github.com/gofiber/fiber/v2/middleware/monitor"
 	"github.com/gofiber/fiber/v2/middleware/proxy"
+	"github.com/gofiber/fiber/v2/middleware/session"
 	"github.com/gofiber/fiber/v2/middleware/timeout"
 	"github.com/valyala/fasthttp"
 )
@@ -42,3 +52,24 @@ func corsFor(origin, expose string, skip func(*fiber.Ctx) bool) fiber.Handler {
 func withTimeout(h fiber.Handler) fiber.Handler { return timeout.NewWithContext(h, time.Minute) }
 
 func requestCtx(c *fiber.Ctx) *fasthttp.RequestCtx { return c.Context() }
+
+func quietLogger() fiber.Handler { return logger.New(logger.Config{Output: io.Discard}) }
+
+// ownNeighbours returns the middleware that the other Fiber lacks, or spells differently.
+func ownNeighbours() map[string]neighbour {
+	sessions := session.New()
+	files := http.FS(fstest.MapFS{"file": {Data: make([]byte, 20_000)}})
+	return map[string]neighbour{
+		"basicauth":   {handler: basicauth.New(basicauth.Config{Authorizer: func(string, string) bool { return true }}), auth: "Basic YTpi"},
+		"filesystem":  {handler: filesystem.New(filesystem.Config{Root: files}), answers: "/file"},
+		"healthcheck": {handler: healthcheck.New(), answers: "/livez"},
+		"monitor":     {handler: monitor.New(), answers: "/monitor", answersAll: true},
+		"session": {handler: func(c *fiber.Ctx) error {
+			s, err := sessions.Get(c)
+			if err != nil {
+				return err
+			}
+			return errors.Join(c.Next(), s.Save())
+		}},
+	}
+}

@@ -16,7 +16,6 @@ import (
 	"github.com/gofiber/fiber/v2/middleware/etag"
 	"github.com/gofiber/fiber/v2/middleware/helmet"
 	"github.com/gofiber/fiber/v2/middleware/idempotency"
-	"github.com/gofiber/fiber/v2/middleware/logger"
 	"github.com/gofiber/fiber/v2/middleware/recover"
 	"github.com/gofiber/fiber/v2/middleware/requestid"
 
@@ -47,7 +46,7 @@ func TestInspectionRecognisesMiddleware(t *testing.T) {
 		inspect.CORS:          {cors.New()},
 		inspect.EncryptCookie: {encryptcookie.New(encryptcookie.Config{Key: strings.Repeat("A", 32)})},
 		inspect.Timeout:       {withTimeout(next)},
-		inspect.Plain:         {compress.New(), etag.New(), helmet.New(), logger.New(logger.Config{Next: always}), recover.New(), requestid.New()},
+		inspect.Plain:         {compress.New(), etag.New(), helmet.New(), quietLogger(), recover.New(), requestid.New()},
 	} {
 		for i, handler := range handlers {
 			app := fiber.New()
