@@ -3,7 +3,10 @@ package limiter_test
 import (
 	"bufio"
 	"bytes"
+	"crypto/sha1"
+	"encoding/base64"
 	"io"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"net/netip"
@@ -18,6 +21,7 @@ import (
 	"github.com/gofiber/fiber/v3/middleware/idempotency"
 	"github.com/gofiber/fiber/v3/middleware/sse"
 	"github.com/gofiber/fiber/v3/middleware/timeout"
+	"golang.org/x/net/websocket"
 
 	limiter "github.com/limiter/limiter/fiberv3"
 	"github.com/limiter/limiter/internal/testserver"
@@ -171,5 +175,34 @@ func TestIdempotencyBeforeATimeoutStoresNoRefusal(t *testing.T) {
 		if resp.StatusCode != step.want {
 			t.Errorf("%s: got %d, want %d", step.target, resp.StatusCode, step.want)
 		}
+	}
+}
+
+// acceptWebSocket answers the handshake of RFC 6455, and then reads until the client leaves.
+// Fiber's own WebSocket module would raise the oldest fasthttp that this module allows.
+func acceptWebSocket(c fiber.Ctx) error {
+	sum := sha1.Sum([]byte(c.Get(fiber.HeaderSecWebSocketKey) + "258EAFA5-E914-47DA-95CA-C5AB0DC85B11"))
+	c.Set(fiber.HeaderSecWebSocketAccept, base64.StdEncoding.EncodeToString(sum[:]))
+	c.Set(fiber.HeaderUpgrade, "websocket")
+	c.Set(fiber.HeaderConnection, "Upgrade")
+	c.RequestCtx().Hijack(func(conn net.Conn) { _, _ = io.Copy(io.Discard, conn) })
+	return c.SendStatus(fiber.StatusSwitchingProtocols)
+}
+
+func TestWebSocketsInFlight(t *testing.T) {
+	l := slotLimiter(t)
+	origin := start(t, appOf(l.Handler(), acceptWebSocket))
+	for range 2 {
+		var sockets []*websocket.Conn
+		for range 10 {
+			if conn, err := websocket.Dial(strings.Replace(origin, "http", "ws", 1)+"/", "", origin); err == nil {
+				sockets = append(sockets, conn)
+			}
+		}
+		if len(sockets) != 1 {
+			t.Fatalf("%d sockets are open, want 1", len(sockets))
+		}
+		testserver.Must(t, sockets[0].Close())
+		awaitFreeSlot(t, l)
 	}
 }

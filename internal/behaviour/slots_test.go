@@ -12,6 +12,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"testing"
 	"time"
@@ -275,4 +276,25 @@ func TestAnUpgradeBehindTheAdaptorLeaksNoSlot(t *testing.T) {
 		adaptor.FiberApp(app)(answer, httptest.NewRequest("GET", "/upgrade", nil))
 		equal(t, answer.Code, 101)
 	}
+}
+
+// Fiber v3's WebSocket middleware sets KeepHijackedConns, and leaves the socket to the garbage collector.
+func TestAnUpgradeEndsWithItsHandler(t *testing.T) {
+	app, l := withOneSlot(t)
+	app.Server().KeepHijackedConns = true
+	app.Get("/upgrade", func(c *fiber.Ctx) error {
+		requestCtx(c).Hijack(func(net.Conn) {})
+		return c.SendStatus(fiber.StatusSwitchingProtocols)
+	})
+	conn, err := net.Dial("tcp", strings.TrimPrefix(start(t, app), "http://"))
+	testserver.Must(t, err)
+	defer conn.Close()
+	equal(t, upgrade(t, conn, "Upgrade"), 101)
+	awaitFreeSlot(t, l)
+	testserver.Eventually(t, patient, "the limiter to let go of the socket", func() bool {
+		runtime.GC()
+		testserver.Must(t, conn.SetReadDeadline(time.Now().Add(10*time.Millisecond)))
+		_, err := conn.Read(make([]byte, 1))
+		return errors.Is(err, io.EOF)
+	})
 }

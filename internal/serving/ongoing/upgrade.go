@@ -1,6 +1,7 @@
 package ongoing
 
 import (
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -10,29 +11,37 @@ import (
 )
 
 // upgrade is a user value, which fasthttp closes when the hijack handler returns.
-type upgrade struct{ ended func() }
+// If fasthttp cannot write the upgrade, it closes only the socket.
+type upgrade struct {
+	ended func()
+	// socket is nil after the end. Under KeepHijackedConns it may be left to the garbage collector.
+	socket atomic.Pointer[syscall.RawConn]
+}
+
+func watchUpgrade(ctx *fasthttp.RequestCtx, ended func()) {
+	u := &upgrade{ended: ended}
+	ctx.SetUserValue(u, u)
+	if socket := inspect.Socket(ctx.Conn()); socket != nil {
+		u.socket.Store(&socket)
+		u.checkAfter(10 * time.Millisecond)
+	}
+}
 
 func (u *upgrade) Close() error {
+	u.socket.Store(nil)
 	u.ended()
 	return nil
 }
 
-func watchUpgrade(ctx *fasthttp.RequestCtx, ended func()) {
-	u := &upgrade{ended}
-	ctx.SetUserValue(u, u)
-	// If fasthttp cannot write the upgrade, it closes the socket and tells nobody.
-	if socket := inspect.Socket(ctx.Conn()); socket != nil {
-		awaitClose(socket, 10*time.Millisecond, ended)
-	}
-}
-
-// awaitClose looks less and less often, since an upgrade that fails does so early.
-func awaitClose(socket syscall.RawConn, wait time.Duration, closed func()) {
+// checkAfter looks at the socket less and less often, since an upgrade that fails does so early.
+func (u *upgrade) checkAfter(wait time.Duration) {
 	time.AfterFunc(wait, func() {
-		if socket.Control(func(uintptr) {}) != nil {
-			closed()
+		if socket := u.socket.Load(); socket != nil && isOpen(*socket) {
+			u.checkAfter(2 * wait)
 		} else {
-			awaitClose(socket, 2*wait, closed)
+			u.ended()
 		}
 	})
 }
+
+func isOpen(socket syscall.RawConn) bool { return socket.Control(func(uintptr) {}) == nil }
