@@ -166,12 +166,63 @@ func ExampleConfig_returnError() {
 	// Output: [404 429]
 }
 
+// relay sends events until they end or the client leaves.
+func relay(w *bufio.Writer, events <-chan string) {
+	heartbeat := time.NewTicker(5 * time.Second)
+	defer heartbeat.Stop()
+	for w.Flush() == nil {
+		select {
+		case event, open := <-events:
+			if !open {
+				return
+			}
+			_, _ = fmt.Fprintf(w, "data: %s\n\n", event)
+		case <-heartbeat.C:
+			_, _ = w.WriteString(":\n\n") // a comment, which browsers ignore
+		}
+	}
+}
+
+func oneEvent(event string) <-chan string {
+	events := make(chan string, 1)
+	events <- event
+	close(events)
+	return events
+}
+
+func Example_streams() {
+	app := signedIn("")
+	subscribe := func() (events <-chan string, cancel func()) { return oneEvent("hello"), func() {} }
+	streams := limiter.New(limiter.Config{Key: limiter.ByUser("userID"), Limits: []limiter.Limit{{Max: 3, InFlight: true}}})
+	app.Get("/events", streams, func(c *fiber.Ctx) error {
+		c.Set(fiber.HeaderContentType, "text/event-stream")
+		c.Context().SetBodyStreamWriter(func(w *bufio.Writer) {
+			events, cancel := subscribe()
+			defer cancel()
+			relay(w, events)
+		})
+		return nil
+	})
+
+	show(app, "GET /events", "GET /events", "GET /events", "GET /events")
+	// Output: [200 200 200 200]
+}
+
+// modelCall stands for a call to a model. Stop ends it, and returns the tokens that it used.
+type modelCall struct {
+	Events <-chan string
+	Stop   func() (used int)
+}
+
+func callModel(prompt string, mostTokens int) (modelCall, error) {
+	if prompt == "fail" {
+		return modelCall{}, errors.New("the model is down")
+	}
+	return modelCall{oneEvent("an answer"), func() int { return len(prompt) + mostTokens/2 }}, nil
+}
+
 func ExampleLimiter_Hold() {
 	app := signedIn("")
-	generate := func(prompt string, mostTokens int, w *bufio.Writer) (used int) { // stands for the model
-		_, _ = w.WriteString("an answer")
-		return len(prompt) + mostTokens/2
-	}
 	const longestAnswer = 4000
 	requests := limiter.New(limiter.Config{Name: "requests", Max: 60, Key: limiter.ByUser("userID")})
 	tokens, err := limiter.NewLimiter(limiter.Config{
@@ -182,23 +233,30 @@ func ExampleLimiter_Hold() {
 		},
 		// The most that the call can use. A token is at least one byte.
 		Cost: func(c *fiber.Ctx) int { return len(c.Body()) + longestAnswer },
+		// If the handler fails, all of that goes back.
+		SkipFailedRequests: true,
 	})
 	if err != nil {
 		log.Fatal(err)
 	}
 	app.Post("/chat", requests, tokens.Handler(), func(c *fiber.Ctx) error {
-		hold, prompt := tokens.Hold(c), string(c.Body()) // the stream must not use c
+		call, err := callModel(string(c.Body()), longestAnswer)
+		if err != nil {
+			return fiber.ErrBadGateway
+		}
+		hold := tokens.Hold(c) // the stream must not use c
+		c.Set(fiber.HeaderContentType, "text/event-stream")
 		c.Context().SetBodyStreamWriter(func(w *bufio.Writer) {
-			used := generate(prompt, longestAnswer, w) // also if the client hangs up
-			if err := hold.Settle(context.Background(), used); err != nil {
+			relay(w, call.Events)
+			if err := hold.Settle(context.Background(), call.Stop()); err != nil {
 				log.Print(err)
 			}
 		})
 		return nil
 	})
 
-	show(app, "POST /chat hello", "POST /chat hello", "POST /chat hello", "POST /chat hello")
-	// Output: [200 200 200 429]
+	show(app, "POST /chat fail", "POST /chat fail", "POST /chat fail", "POST /chat hello", "POST /chat hello", "POST /chat hello", "POST /chat hello")
+	// Output: [502 502 502 200 200 200 429]
 }
 
 func ExampleLimiter_Wait() {
