@@ -33,7 +33,7 @@ type Config struct {
 	// is called only for a request that has a key.
 	LimitFunc func(fiber.Ctx) Limit
 	// LimitsFunc is LimitFunc for several limits. An empty list means the Config's
-	// Limits or Max, and no limit if it has neither.
+	// Limits or Max, and the default Max if it has neither. [Unlimited] means no limit.
 	LimitsFunc func(fiber.Ctx) []Limit
 	// Lockout makes a refusal lock the key out for the next of these steps. The last
 	// step repeats. A key takes the next step only after it has been admitted again,

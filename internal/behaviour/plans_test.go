@@ -366,3 +366,14 @@ func TestRetryAfterSpeaksForTheLimiterThatRefused(t *testing.T) {
 		equal(t, retryAfter(s, get()), "3599")
 	})
 }
+
+func TestAMisspeltPlanGetsTheDefaultLimit(t *testing.T) {
+	plans := map[string]limits{"empty": {}, "enterprise": {limiter.Unlimited}}
+	logs := captureLog(t)
+	s := limited(limiter.Config{Window: "1h", LimitsFunc: func(c *fiber.Ctx) limits { return plans[c.Get("Plan")] }})
+	s.expect(t, strings.Repeat("200 ", 9), get("Plan: enterprise"))
+	equal(t, logs.count("\n"), 0)
+	s.expect(t, "200 200 200 200 200 429", get("Plan: empty"), get("Plan: entreprise"))
+	equal(t, retryAfter(s, get()), "3600")
+	equal(t, logs.count("return Unlimited"), 1)
+}

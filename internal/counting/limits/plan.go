@@ -29,8 +29,9 @@ type Plan struct {
 	Defaults []storage.Limit
 	Log      *report.Log
 
-	first    core.Limit
-	mistaken report.Once
+	first core.Limit
+
+	mistaken, choseNothing report.Once
 }
 
 // SetDefaults checks the limits that are known at start-up.
@@ -81,8 +82,16 @@ func (p *Plan) add(list *[]storage.Limit, limit core.Limit) (mistake string) {
 }
 
 // Choose returns the limits that the app chose at run time, which it may put in scratch.
+// There is at least one.
 func (p *Plan) Choose(limits []core.Limit, scratch *[]storage.Limit, limiter string) []storage.Limit {
 	*scratch = (*scratch)[:0]
+	if len(limits) == 0 && p.Defaults == nil {
+		if !p.choseNothing.Done() {
+			p.choseNothing.Warn(p.Log, "%q was given no limits by LimitsFunc and has none in its Config, so such requests get the default of %d in %v. "+
+				"Set Config.Limits for them, or return Unlimited for no limit", limiter, DefaultMax, p.Window)
+		}
+		limits = []core.Limit{{Max: DefaultMax}}
+	}
 	refusesAll := false
 	for i := range limits {
 		if limits[i].Max == Unlimited {

@@ -25,7 +25,7 @@ func (l *Limiter[C]) ask(c C, r *request.Record, m *mount) (key []byte, chosen [
 	if !l.limitBeforeKey && l.call.chooses() {
 		chosen = l.askForLimits(c, r, r.Spare())
 	}
-	if len(chosen) == 0 || chosen[0].Algorithm == storage.Unlimited {
+	if chosen[0].Algorithm == storage.Unlimited {
 		return key, chosen, 0
 	}
 	return key, chosen, l.costOf(c)
@@ -49,7 +49,7 @@ func (l *Limiter[C]) keyOf(c C, r *request.Record, buf []byte) ([]byte, bool) {
 	return l.call.Key.Append(c, buf)
 }
 
-// askForLimits returns the limits that the callback chooses: none if the request is not to be counted.
+// askForLimits returns the limits that the callback chooses.
 func (l *Limiter[C]) askForLimits(c C, r *request.Record, d *counting.Decision) []storage.Limit {
 	asking := len(r.Asking)
 	r.Asking = append(r.Asking, &l.style)

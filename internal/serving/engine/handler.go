@@ -70,7 +70,7 @@ func (l *Limiter[C]) ForRequest(c C, kind storage.Kind) (core.Result, error) {
 }
 
 // prepareFor readies d for a request that the limiter has not counted, and
-// reports whether any limit applies.
+// reports whether it has a key.
 func (l *Limiter[C]) prepareFor(c C, r *request.Record, d *counting.Decision, kind storage.Kind) bool {
 	asking := len(r.Asking)
 	r.Asking = append(r.Asking, &l.style)
@@ -83,8 +83,6 @@ func (l *Limiter[C]) prepareFor(c C, r *request.Record, d *counting.Decision, ki
 	if l.call.chooses() {
 		chosen = l.askForLimits(c, r, d)
 	}
-	if len(chosen) > 0 {
-		l.counter.Prepare(d, kind, key, chosen, 1)
-	}
-	return len(chosen) > 0
+	l.counter.Prepare(d, kind, key, chosen, 1)
+	return true
 }
