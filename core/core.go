@@ -74,6 +74,8 @@ type Result struct {
 	RetryAfter time.Duration
 	// Blocked says that the key is refused because of Block or a lockout.
 	Blocked bool
+	// TooLarge says that the cost is above the whole Limit, so that no wait will help.
+	TooLarge bool
 	// Degraded says that the store failed, and OnStorageError decided.
 	Degraded bool
 }

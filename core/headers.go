@@ -19,6 +19,8 @@ const (
 const (
 	// CodeRateLimited comes with status 429.
 	CodeRateLimited = "RATE_LIMITED"
+	// CodeTooLarge comes with status 429 and no Retry-After, for a cost above the whole limit.
+	CodeTooLarge = "REQUEST_TOO_LARGE"
 	// CodeUnavailable comes with status 503, under [FailClosed].
 	CodeUnavailable = "RATE_LIMIT_UNAVAILABLE"
 )

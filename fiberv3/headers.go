@@ -26,6 +26,8 @@ const (
 const (
 	// CodeRateLimited comes with status 429.
 	CodeRateLimited = core.CodeRateLimited
+	// CodeTooLarge comes with status 429 and no Retry-After, for a cost above the whole limit.
+	CodeTooLarge = core.CodeTooLarge
 	// CodeUnavailable comes with status 503, under [FailClosed].
 	CodeUnavailable = core.CodeUnavailable
 )

@@ -377,3 +377,37 @@ func TestAMisspeltPlanGetsTheDefaultLimit(t *testing.T) {
 	equal(t, retryAfter(s, get()), "3600")
 	equal(t, logs.count("return Unlimited"), 1)
 }
+
+func TestACostAboveTheWholeLimitIsNotToldToRetry(t *testing.T) {
+	const tooLarge = `429 {"error":"The request is too large for the rate limit","code":"REQUEST_TOO_LARGE"}`
+	cost := func(c *fiber.Ctx) int { return queryInt(c, "cost") }
+	show := func(s server, cost int) string {
+		resp := s.send(at(fmt.Sprint("GET /?cost=", cost)))
+		return fmt.Sprint(resp.StatusCode(), " ", string(resp.Body()), header(resp, "Retry-After"))
+	}
+	onEveryBackend(t, func(t *testing.T, store fiber.Storage) {
+		for name, cfg := range map[string]limiter.Config{
+			"window":            {Max: 10},
+			"sliding":           {Max: 10, LimiterMiddleware: limiter.SlidingWindow{}},
+			"bucket":            {Limits: limits{{Max: 100, Window: time.Hour, Burst: 10}}},
+			"fixed wait":        {Max: 10, RetryAfter: time.Minute, Message: "Slow down"},
+			"lockout":           {Max: 10, Lockout: []time.Duration{time.Hour}},
+			"among longer ones": {Limits: limits{{Max: 20, Period: limiter.Year}, {Max: 10}, {Max: 15, Window: time.Hour}, {Max: 1, InFlight: true}}},
+		} {
+			cfg.Name, cfg.Cost, cfg.Storage = name, cost, store
+			s := limited(cfg)
+			equal(t, show(s, 10), "200 ok")
+			equal(t, show(s, 11), tooLarge)
+			equal(t, header(s.send(at("GET /?cost=11")), "RateLimit-Limit"), "10")
+			if got := show(s, 10); !strings.Contains(got, `"RATE_LIMITED","retryAfter"`) {
+				t.Errorf("%s: a cost that fits later got %s, want an ordinary refusal", name, got)
+			}
+		}
+	})
+
+	ownFormat := fiber.Config{ErrorHandler: func(c *fiber.Ctx, err error) error {
+		res, _ := limiter.ResultOf(c)
+		return c.SendString(fmt.Sprint(err, ": ", res.TooLarge))
+	}}
+	equal(t, show(limited(limiter.Config{Cost: cost, ReturnError: true}, ownFormat), 6), "429 The request is too large for the rate limit: true")
+}

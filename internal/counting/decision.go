@@ -78,11 +78,16 @@ func Tighter(a, b *storage.Usage) bool {
 func (d *Decision) findLead() {
 	usages := d.Result.Usages
 	d.Lead = &usages[0]
-	for i := 1; i < len(usages); i++ {
-		if Tighter(&usages[i], d.Lead) {
-			d.Lead = &usages[i]
+	for i := 1; i < len(usages) && !d.TooLargeFor(d.Lead); i++ {
+		if u := &usages[i]; d.TooLargeFor(u) || Tighter(u, d.Lead) {
+			d.Lead = u
 		}
 	}
+}
+
+// TooLargeFor reports whether only a smaller cost could ever fit one of d's limits.
+func (d *Decision) TooLargeFor(u *storage.Usage) bool {
+	return !u.Fits && u.Limit.Size() > 0 && !u.Limit.CanFit(d.Op.Cost)
 }
 
 // NoLimit is the Result of what is not counted.
@@ -106,7 +111,7 @@ func (d *Decision) summarizeOne(r *core.Result, u *storage.Usage) {
 	r.Limit, r.Used, r.Remaining = int(u.Limit.Size()), int(u.Used), int(u.Remaining)
 	r.Window = time.Duration(u.Limit.Length(d.Op.At)) * time.Microsecond
 	r.Reset, r.RetryAfter = time.Duration(u.Wait)*time.Microsecond, 0
-	r.Blocked, r.Degraded = d.Result.Blocked, d.Err != nil
+	r.Blocked, r.TooLarge, r.Degraded = d.Result.Blocked, d.TooLargeFor(u), d.Err != nil
 	if !u.Fits {
 		r.RetryAfter = time.Duration(d.RetryAfter(u)) * time.Microsecond
 	}

@@ -19,10 +19,14 @@ var (
 	jsonType         = []byte("application/json")
 
 	unavailableBody = BodyOf(UnavailableMessage, core.CodeUnavailable)
+	tooLargeBody    = []byte(`{"error":"` + TooLargeMessage + `","code":"` + core.CodeTooLarge + `"}`)
 )
 
-// UnavailableMessage is the text of the 503.
-const UnavailableMessage = "Service Unavailable"
+// The texts of the answers that Config.Message does not change.
+const (
+	UnavailableMessage = "Service Unavailable"
+	TooLargeMessage    = "The request is too large for the rate limit"
+)
 
 // Refuse sets the status and the headers for d, which stopped the request.
 func (w *Writer) Refuse(h *fasthttp.ResponseHeader, d Decision, stack []Decision) {
@@ -40,7 +44,7 @@ func (w *Writer) Refuse(h *fasthttp.ResponseHeader, d Decision, stack []Decision
 		h.SetStatusCode(fasthttp.StatusServiceUnavailable)
 	}
 	h.SetCanonical(cacheControlName, noStore)
-	if !d.Style.HidesRetryAfter {
+	if !d.Style.HidesRetryAfter && !d.TooLargeFor(d.Lead) {
 		h.SetCanonical(retryName, w.wait.of(seconds(d.retryAfter())))
 	}
 	w.Headers(h, stack)
@@ -48,6 +52,11 @@ func (w *Writer) Refuse(h *fasthttp.ResponseHeader, d Decision, stack []Decision
 
 // Body writes the JSON body for d.
 func (w *Writer) Body(response *fasthttp.Response, d Decision) {
+	response.Header.SetContentTypeBytes(jsonType)
+	if d.TooLargeFor(d.Lead) {
+		response.SetBody(tooLargeBody)
+		return
+	}
 	start, wait := &d.Style.Body, seconds(d.retryAfter())
 	if d.Outcome == core.Unavailable {
 		start = &unavailableBody
@@ -55,7 +64,6 @@ func (w *Writer) Body(response *fasthttp.Response, d Decision) {
 	if w.body.start != start || w.body.wait != wait {
 		w.body.set(start, wait)
 	}
-	response.Header.SetContentTypeBytes(jsonType)
 	response.SetBody(w.body.json)
 }
 

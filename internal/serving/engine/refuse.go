@@ -37,8 +37,11 @@ func (l *Limiter[C]) Refuse(c C, v Visit) error {
 }
 
 func (l *Limiter[C]) errorFor(d answer.Decision) error {
-	if d.Outcome == core.Unavailable {
+	switch {
+	case d.Outcome == core.Unavailable:
 		return l.fiber.NewError(fasthttp.StatusServiceUnavailable, answer.UnavailableMessage)
+	case d.TooLargeFor(d.Lead):
+		return l.fiber.NewError(fasthttp.StatusTooManyRequests, answer.TooLargeMessage)
 	}
 	return l.fiber.NewError(fasthttp.StatusTooManyRequests, l.message)
 }
