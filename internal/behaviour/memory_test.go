@@ -47,3 +47,16 @@ func TestFloodOfKeys(t *testing.T) {
 	}
 	s.expect(t, "429 200 200 429", get("K: refused"), get("K: quiet"), get("K: newcomer"))
 }
+
+func TestAnAppKeepsNoLimiterAlive(t *testing.T) {
+	captureLog(t)
+	var current fiber.Handler
+	s := behind(func(c *fiber.Ctx) error { return current(c) }, ok)
+	heap := heapInUse()
+	for range 2000 {
+		current = limiter.New()
+		s.send(get())
+	}
+	testserver.Eventually(t, patient, "the heap to return", func() bool { return heapInUse()-heap < 200<<10 })
+	runtime.KeepAlive(s)
+}

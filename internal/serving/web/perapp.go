@@ -7,10 +7,12 @@ import (
 	"weak"
 )
 
-// PerApp keeps a value for each app, for as long as the app is in use. A value must not point to its app.
+// PerApp keeps a value for each app, and no app alive: a value must not point to its app.
 type PerApp[A, V any] struct {
-	all   sync.Map                    // *entry[A, V] by weak pointer
-	first atomic.Pointer[entry[A, V]] // most programs have one app
+	// first is apart, because most programs have one app. It is quick to find, and
+	// needs no cleanup, which would keep the PerApp alive for as long as the app.
+	first  atomic.Pointer[entry[A, V]]
+	others sync.Map // *V by weak pointer
 }
 
 type entry[A, V any] struct {
@@ -23,24 +25,23 @@ func (p *PerApp[A, V]) Find(app *A) *V {
 	if first := p.first.Load(); first != nil && first.app.Value() == app {
 		return first.value
 	}
-	if found, ok := p.all.Load(weak.Make(app)); ok {
-		return found.(*entry[A, V]).value
-	}
-	return nil
+	found, _ := p.others.Load(weak.Make(app))
+	value, _ := found.(*V)
+	return value
 }
 
 // Keep gives the app a value unless it has one, and returns the one that it has.
 func (p *PerApp[A, V]) Keep(app *A, value *V) (kept *V, isNew bool) {
-	e := &entry[A, V]{weak.Make(app), value}
-	if found, known := p.all.LoadOrStore(e.app, e); known {
-		return found.(*entry[A, V]).value, false
+	key := weak.Make(app)
+	if p.first.CompareAndSwap(nil, &entry[A, V]{key, value}) {
+		return value, true
 	}
-	p.first.CompareAndSwap(nil, e)
-	runtime.AddCleanup(app, p.forget, e)
-	return value, true
-}
-
-func (p *PerApp[A, V]) forget(e *entry[A, V]) {
-	p.all.Delete(e.app)
-	p.first.CompareAndSwap(e, nil)
+	if first := p.first.Load(); first.app == key {
+		return first.value, false
+	}
+	found, known := p.others.LoadOrStore(key, value)
+	if !known {
+		runtime.AddCleanup(app, p.others.Delete, any(key))
+	}
+	return found.(*V), !known
 }
