@@ -206,3 +206,22 @@ func TestWebSocketsInFlight(t *testing.T) {
 		awaitFreeSlot(t, l)
 	}
 }
+
+// The race detector watches the refund, which runs beside the handler.
+func TestAHandlerCanUseItsHoldAfterATimeout(t *testing.T) {
+	captureLog(t)
+	l, err := limiter.NewLimiter(limiter.Config{Name: "n", Max: 100, SkipFailedRequests: true})
+	testserver.Must(t, err)
+	done := make(chan bool)
+	url := start(t, appOf(l.Handler(), soon(), func(c fiber.Ctx) error {
+		<-c.Context().Done()
+		_, counted := limiter.ResultOf(c)
+		done <- counted && l.Hold(c).Allowed
+		return nil
+	}))
+	for range 5 {
+		if status := open(t, url).StatusCode; !<-done || status != 503 {
+			t.Errorf("got %d, want 503 and a handler that still has its result", status)
+		}
+	}
+}

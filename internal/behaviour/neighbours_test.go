@@ -1,11 +1,13 @@
 package behaviour
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"strings"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/gofiber/fiber/v2"
 	"github.com/gofiber/fiber/v2/middleware/cache"
@@ -15,6 +17,7 @@ import (
 
 	"github.com/limiter/limiter"
 	"github.com/limiter/limiter/internal/testserver"
+	"github.com/limiter/limiter/storage"
 )
 
 func header(resp *fasthttp.Response, name string) string { return string(resp.Header.Peek(name)) }
@@ -325,4 +328,15 @@ func TestReturnError(t *testing.T) {
 		resp = s.send(get())
 		equal(t, fmt.Sprint(resp.StatusCode(), string(resp.Body()), limitHeaders(resp)), "503Service Unavailable 0sRetry-After: 1")
 	})
+}
+
+func TestAPreflightStaysCountedInAnIncrementFunc(t *testing.T) {
+	logs, count := captureLog(t), int64(0)
+	increment := func(context.Context, string, time.Duration) (int64, time.Time, error) {
+		count++
+		return count, time.Now().Add(time.Minute), nil
+	}
+	s := behind(limiter.New(limiter.Config{Name: "n", Max: 2, Counter: storage.IncrementFunc(increment)}), corsFor(origin, "X-Own", nil))
+	s.expect(t, "204 204 429", preflight("/"))
+	equal(t, logs.count("\n"), logs.count("Mount cors first"))
 }

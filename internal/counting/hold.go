@@ -75,8 +75,17 @@ func (d *Decision) Share() *Hold {
 	return d.hold()
 }
 
-// Refund gives d's cost back, unless it has been settled.
-func (d *Decision) Refund() { d.refunded = d.took() && d.hold().settle(0, false) }
+// ExpectRefund lets Refund run while another goroutine reads d.
+func (d *Decision) ExpectRefund() {
+	if d.took() {
+		d.hold()
+	}
+}
+
+// Refund gives d's cost back, unless it has been settled or the store cannot.
+func (d *Decision) Refund() {
+	d.refunded = d.took() && !d.Limiter.store.OnlyIncrements() && d.hold().settle(0, false)
+}
 
 // Refunded reports whether the request was counted, and then given back.
 func (d *Decision) Refunded() bool { return d.refunded }

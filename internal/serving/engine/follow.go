@@ -20,17 +20,26 @@ func (l *Limiter[C]) Follow(c C, v Visit) error {
 			d.ReleaseSlots()
 		}
 	}()
+	if l.fiber.Abandoned != nil { // a timeout may leave the handler running
+		d.ExpectRefund()
+	}
 	err := l.fiber.Next(c)
 	if l.timedOut(c, ctx) { // the handler may still be using c and the Record
 		refund = l.skipsOutcome(ctx.LastTimeoutErrorResponse().StatusCode() >= fasthttp.StatusBadRequest)
 		l.checkTimeoutOrder(c, d)
 		return err
 	}
-	refund = preflight && answeredByCORS(ctx) || (l.skipFailed || l.skipSuccessful) && l.skipsOutcome(l.failed(c, ctx, err))
+	switch {
+	case preflight && answeredByCORS(ctx):
+		refund = true
+	case l.skipFailed || l.skipSuccessful:
+		refund = l.skipsOutcome(l.failed(c, ctx, err))
+	}
 	if refund {
 		v.record.Shown = false
 	}
-	if goesOn = d.HoldsSlots() && ongoing.Is(ctx); goesOn {
+	goesOn = d.HoldsSlots() && ongoing.Is(ctx)
+	if goesOn {
 		ongoing.AtEnd(l.fiber.Context(c), ctx, d.Share().ReleaseSlots)
 	}
 	return err
