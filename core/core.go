@@ -29,9 +29,9 @@ type Limit struct {
 	// Zone is the calendar's time zone. Default: UTC.
 	Zone *time.Location
 
-	// InFlight makes this Max requests at once. A request holds its slot until its
-	// response is written, however long that takes. If an instance dies, its slots
-	// are free within two Windows. Cost does not apply.
+	// InFlight makes this Max requests at once. A slot is held while the handler runs,
+	// and after that only while a streamed body is being written or an upgraded
+	// connection is open. If an instance dies, its slots are free within two Windows.
 	InFlight bool
 
 	// Name labels the limit in results, events and IETF headers. It also identifies

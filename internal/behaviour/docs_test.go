@@ -48,3 +48,18 @@ func TestSnippetsAreCompiledExamples(t *testing.T) {
 		t.Error("found no snippets")
 	}
 }
+
+func TestReadmeStatesTheOldestVersions(t *testing.T) {
+	readme := readAll(t, "README.md")["../../README.md"]
+	for path, goMod := range readAll(t, "go.mod", "fiberv3/go.mod") {
+		required := regexp.MustCompile(`(?:gofiber/fiber|go-redis)/v\d+ (\S+)`).FindAllStringSubmatch(goMod, -1)
+		if len(required) < 2 {
+			t.Errorf("%s: found %q, want Fiber and go-redis", path, required)
+		}
+		for _, module := range required {
+			if !strings.Contains(readme, module[1]) {
+				t.Errorf("%s requires %s, which the README does not say", path, module[0])
+			}
+		}
+	}
+}
