@@ -49,8 +49,8 @@ func forward(c fiber.Ctx, url string) error {
 	return proxy.Do(c, url, new(fasthttp.Client))
 }
 
-func corsFor(origin, expose string, skip func(fiber.Ctx) bool) fiber.Handler {
-	return cors.New(cors.Config{AllowOrigins: []string{origin}, ExposeHeaders: []string{expose}, Next: skip})
+func corsFor(skip func(fiber.Ctx) bool) fiber.Handler {
+	return cors.New(cors.Config{AllowOrigins: []string{origin}, ExposeHeaders: []string{"X-Own"}, Next: skip})
 }
 
 func withTimeout(h fiber.Handler) fiber.Handler {

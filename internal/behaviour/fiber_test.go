@@ -45,8 +45,8 @@ func setContext(c *fiber.Ctx, ctx context.Context) { c.SetUserContext(ctx) }
 
 func forward(c *fiber.Ctx, url string) error { return proxy.Do(c, url) }
 
-func corsFor(origin, expose string, skip func(*fiber.Ctx) bool) fiber.Handler {
-	return cors.New(cors.Config{AllowOrigins: origin, ExposeHeaders: expose, Next: skip})
+func corsFor(skip func(*fiber.Ctx) bool) fiber.Handler {
+	return cors.New(cors.Config{AllowOrigins: origin, ExposeHeaders: "X-Own", Next: skip})
 }
 
 func withTimeout(h fiber.Handler) fiber.Handler { return timeout.NewWithContext(h, time.Minute) }

@@ -118,7 +118,7 @@ func preflight(path string) request {
 func TestLimiterBeforeCORS(t *testing.T) {
 	logs, app := captureLog(t), fiber.New()
 	app.Use(limiter.New(limiter.Config{Max: 2}))
-	app.Use("/api", corsFor(origin, "X-Own", nil))
+	app.Use("/api", corsFor(nil))
 	app.Use(ok)
 	s, call := serve(app), at("PUT /api", "Origin: "+origin)
 	s.expect(t, "204 204 204 200 204 200 429", preflight("/api"), preflight("/api"), preflight("/api"), call, preflight("/api"), call, call)
@@ -126,17 +126,17 @@ func TestLimiterBeforeCORS(t *testing.T) {
 	equal(t, logs.count("Mount cors first"), 1)
 
 	app = fiber.New()
-	app.Use(limiter.New(limiter.Config{Max: 2}), corsFor(origin, "X-Own", func(c *fiber.Ctx) bool { return c.Path() == "/own" }), ok)
+	app.Use(limiter.New(limiter.Config{Max: 2}), corsFor(func(c *fiber.Ctx) bool { return c.Path() == "/own" }), ok)
 	serve(app).expect(t, "200 204 204 200 429", preflight("/own"), preflight("/"), preflight("/"), preflight("/own"))
 
 	app = fiber.New()
-	app.Use(limiter.New(limiter.Config{Max: 1}), wrap(corsFor(origin, "X-Own", nil)), ok)
+	app.Use(limiter.New(limiter.Config{Max: 1}), wrap(corsFor(nil)), ok)
 	serve(app).expect(t, "204 204 200 429", preflight("/"), preflight("/"), call)
 }
 
 func TestCORSBeforeLimiter(t *testing.T) {
 	logs, app := captureLog(t), fiber.New()
-	app.Use(corsFor(origin, "X-Own", nil), limiter.New(limiter.Config{LimitFunc: refuseAll}), ok)
+	app.Use(corsFor(nil), limiter.New(limiter.Config{LimitFunc: refuseAll}), ok)
 	const name = "Access-Control-Expose-Headers"
 	equal(t, header(serve(app).send(get("Origin: "+origin)), name), "X-Own, Retry-After, RateLimit-Limit, RateLimit-Remaining, RateLimit-Reset")
 	equal(t, strings.Contains(header(serve(app).send(get("Origin: https://other.test")), name), "Retry-After"), false)
@@ -336,7 +336,7 @@ func TestAPreflightStaysCountedInAnIncrementFunc(t *testing.T) {
 		count++
 		return count, time.Now().Add(time.Minute), nil
 	}
-	s := behind(limiter.New(limiter.Config{Name: "n", Max: 2, Counter: storage.IncrementFunc(increment)}), corsFor(origin, "X-Own", nil))
+	s := behind(limiter.New(limiter.Config{Name: "n", Max: 2, Counter: storage.IncrementFunc(increment)}), corsFor(nil))
 	s.expect(t, "204 204 429", preflight("/"))
 	equal(t, logs.count("\n"), logs.count("Mount cors first"))
 }
