@@ -35,7 +35,9 @@ func (l *Limiter[C]) ask(c C, r *request.Record, m *mount) (key []byte, chosen [
 func (l *Limiter[C]) findKey(c C, r *request.Record, m *mount) ([]byte, bool) {
 	r.CookiesEncrypted = m.beforeDecryption != nil && m.beforeDecryption.Cover(l.fiber.Path(c))
 	key, hasKey := l.keyOf(c, r, r.Buf[:0])
-	r.Buf = key
+	if cap(key) > cap(r.Buf) {
+		r.Buf = key
+	}
 	if l.watching() {
 		l.watchKey(key, hasKey)
 	}

@@ -43,6 +43,7 @@ type Limiter[C any] struct {
 	open    sync.Once
 	counter *counting.Limiter
 
+	home   home
 	mounts web.PerApp[fasthttp.Server, mount] // each app has its own server, whose type is the same in both Fibers
 	firstRequests
 	listing *listing[C] // nil unless a dashboard watches
@@ -110,9 +111,9 @@ const (
 
 // Decide counts a request that has entered r, if it is one to count. app stands for c.App().
 func (l *Limiter[C]) Decide(c C, app *fasthttp.Server, r *request.Record) (Step, Visit) {
-	m := l.mounts.Find(app)
+	m := l.home.mountIn(app)
 	if m == nil {
-		m = l.newMount(c, app)
+		m = l.mountIn(c, app)
 	}
 	r.SetApp(m.App)
 	if l.selective && l.skips(c, r) {

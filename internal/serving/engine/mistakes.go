@@ -67,7 +67,6 @@ type firstRequests struct {
 	content atomic.Bool
 	making  *making // if it was made during a request
 
-	checked                      sync.Once // its first mount
 	proxyWarning, timeoutWarning report.Once
 }
 

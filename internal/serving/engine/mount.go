@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"sync"
 	"sync/atomic"
 
 	"github.com/valyala/fasthttp"
@@ -24,6 +25,27 @@ type mount struct {
 	lookedAt atomic.Int64 // Unix seconds
 }
 
+// home is a limiter's first app. It keeps that one alive, because a weak pointer is slower to follow.
+type home struct {
+	once   sync.Once
+	server atomic.Pointer[fasthttp.Server] // set after mount
+	mount  *mount
+}
+
+func (h *home) mountIn(server *fasthttp.Server) *mount {
+	if h.server.Load() != server {
+		return nil
+	}
+	return h.mount
+}
+
+func (l *Limiter[C]) mountIn(c C, server *fasthttp.Server) *mount {
+	if m := l.mounts.Find(server); m != nil {
+		return m
+	}
+	return l.newMount(c, server)
+}
+
 // newMount runs at an app's first request, when its routes are complete.
 func (l *Limiter[C]) newMount(c C, server *fasthttp.Server) *mount {
 	routes := l.fiber.Routes(c)
@@ -39,8 +61,12 @@ func (l *Limiter[C]) newMount(c C, server *fasthttp.Server) *mount {
 		l.fiber.OnShutdown(c, m.Limiters.Shutdown)
 	}
 
-	l.checked.Do(func() { l.checkMount(m, routes) })
 	m, _ = l.mounts.Keep(server, m)
+	l.home.once.Do(func() {
+		l.checkMount(m, routes)
+		l.home.mount = m
+		l.home.server.Store(server)
+	})
 	return m
 }
 
