@@ -54,8 +54,12 @@ server_round_robin = 1
 }
 
 // StartMariaDB starts a server, and returns its address as go-sql-driver/mysql takes it.
+// If TEST_MYSQLD is the path of Oracle's mysqld, it starts that instead.
 func StartMariaDB(t T) (*Server, string) {
 	t.Helper()
+	if mysqld := os.Getenv("TEST_MYSQLD"); mysqld != "" {
+		return startMySQL(t, mysqld)
+	}
 	s := newServer(t)
 	common := []string{"--no-defaults", "--datadir=" + filepath.Join(s.dir, "data"), "--innodb-log-file-size=8M"}
 	s.run("mariadb-install-db", append(common, "--auth-root-authentication-method=normal")...)
@@ -64,6 +68,22 @@ func StartMariaDB(t T) (*Server, string) {
 	}
 	s.ready = func() bool {
 		return s.program("mariadb-admin", "--no-defaults", "--host=127.0.0.1", "--port="+s.Port, "--user=root", "ping").Run() == nil
+	}
+	s.Restart()
+	return s, "root@tcp(" + s.Addr + ")/test"
+}
+
+func startMySQL(t T, mysqld string) (*Server, string) {
+	t.Helper()
+	s := newServer(t)
+	common := []string{"--no-defaults", "--datadir=" + filepath.Join(s.dir, "data")}
+	s.run(mysqld, append(common, "--initialize-insecure")...)
+	s.command = func() *exec.Cmd {
+		return s.program(mysqld, append(common, "--bind-address=127.0.0.1", "--port="+s.Port, "--socket="+filepath.Join(s.dir, "socket"), "--mysqlx=OFF")...)
+	}
+	s.ready = func() bool {
+		client := filepath.Join(filepath.Dir(mysqld), "mysql")
+		return s.program(client, "--no-defaults", "--host=127.0.0.1", "--port="+s.Port, "--user=root", "--execute=CREATE DATABASE IF NOT EXISTS test").Run() == nil
 	}
 	s.Restart()
 	return s, "root@tcp(" + s.Addr + ")/test"

@@ -14,8 +14,16 @@ type Proxy struct {
 	// LoseReply makes the proxy hang up in place of passing on the next reply.
 	LoseReply atomic.Bool
 
+	target  atomic.Pointer[string]
 	awaited atomic.Int64 // connections whose last bytes went to the server
+	trips   atomic.Int64
 }
+
+// Retarget sends new connections to another server, as DNS does after a failover.
+func (p *Proxy) Retarget(target string) { p.target.Store(&target) }
+
+// RoundTrips returns how often a client has begun to wait for a reply.
+func (p *Proxy) RoundTrips() int { return int(p.trips.Load()) }
 
 // Idle reports whether every request has had the start of its reply.
 func (p *Proxy) Idle() bool { return p.awaited.Load() == 0 }
@@ -30,6 +38,7 @@ type asking struct {
 func (a *asking) Write(b []byte) (int, error) {
 	if !a.waiting.Swap(true) {
 		a.proxy.awaited.Add(1)
+		a.proxy.trips.Add(1)
 	}
 	return a.Writer.Write(b)
 }
@@ -45,13 +54,14 @@ func StartProxy(t T, target string, delay time.Duration) *Proxy {
 	t.Helper()
 	ln := Listen(t)
 	p := &Proxy{Addr: ln.Addr().String()}
+	p.Retarget(target)
 	go func() {
 		for {
 			client, err := ln.Accept()
 			if err != nil {
 				return
 			}
-			go p.relay(client, target, delay)
+			go p.relay(client, *p.target.Load(), delay)
 		}
 	}()
 	return p
