@@ -160,11 +160,13 @@ func testPostgres(t *testing.T) {
 	testExact(t, driver, bare)
 	t.Run("PgBouncer", func(t *testing.T) {
 		url := testserver.StartPgBouncer(t, server)
+		t.Run("RoundTrips", func(t *testing.T) { postgresAt(url).roundTrips(t, 2) })
 		for _, s := range []store{{"postgres", url}, {"bare postgres", url}} {
 			t.Run(s.kind, s.threeProcesses)
 		}
 	})
 	testSQL(t, postgresAt(url))
+	testSQLServer(t, postgresAt(url))
 	t.Run("OwnCounter", func(t *testing.T) { ownCounterOnPostgres(t, url) })
 	t.Run("LostCommit", func(t *testing.T) { lostCommit(t, server, url) })
 	t.Run("GivesWayToASweep", func(t *testing.T) { givesWayToASweep(t, url) })
@@ -179,11 +181,9 @@ func testMariaDB(t *testing.T) {
 	driver, bare := store{"mysql", dsn}, store{"bare mysql", dsn}
 	testExact(t, driver, bare)
 	testSQL(t, mysqlAt(dsn))
-	var name string
-	var deadlocks int
-	testserver.Must(t, mysqlAt(dsn).connect(t).QueryRow("SHOW GLOBAL STATUS LIKE 'Innodb_deadlocks'").Scan(&name, &deadlocks))
-	if deadlocks != 0 {
-		t.Errorf("MariaDB had %d deadlocks", deadlocks)
+	testSQLServer(t, mysqlAt(dsn))
+	if deadlocks := number(t, mysqlAt(dsn).connect(t), "SELECT count FROM information_schema.innodb_metrics WHERE name = 'lock_deadlocks'"); deadlocks != 0 {
+		t.Errorf("the server had %d deadlocks, want none", deadlocks)
 	}
 	t.Run("Outages", func(t *testing.T) { testOutages(t, outagesOf(server), driver, bare) })
 }
@@ -193,6 +193,8 @@ func testSQLiteFile(t *testing.T) {
 	driver, bare := store{"sqlite3", file}, store{"bare sqlite3", file}
 	testExact(t, driver, bare)
 	testSQL(t, sqliteAt(file))
+	t.Run("FullPool", sqliteAt(file).fullPool)
+	t.Run("OpenAtOnce", sqliteAt(file+"?_busy_timeout=0").openAtOnce)
 	t.Run("ManyConnections", func(t *testing.T) {
 		apps := []process{driver.start(t), driver.start(t)}
 		for n := 1; n <= len(apps); n++ {

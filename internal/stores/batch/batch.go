@@ -2,6 +2,7 @@ package batch
 
 import (
 	"context"
+	"errors"
 	"sync/atomic"
 	"time"
 
@@ -157,7 +158,7 @@ func (b *Batch) lastWith(key string) int {
 // fault returns an entry whose error casts doubt on the store, if there is one.
 func (b *Batch) fault() *Entry {
 	for i := range b.entries {
-		if Faults(b.entries[i].err) {
+		if err := b.entries[i].err; Faults(err) && !errors.Is(err, ErrLocked) {
 			return &b.entries[i]
 		}
 	}

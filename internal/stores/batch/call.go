@@ -15,6 +15,9 @@ var ErrTimeout = fmt.Errorf("no answer within the storage timeout: %w", context.
 // batch had timed out.
 var ErrNotSent = errors.New("not sent: the call before it took longer than the storage timeout")
 
+// ErrLocked is a driver's error for one key, which it leaves out so that others need not wait.
+var ErrLocked = errors.New("another transaction keeps the key's row locked")
+
 // Call is an operation on a stored key, and its answer.
 type Call struct {
 	Key string

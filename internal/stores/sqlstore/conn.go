@@ -4,94 +4,123 @@ import (
 	"context"
 	"database/sql"
 	"database/sql/driver"
+	"errors"
 	"reflect"
-	"slices"
 	"sync"
+	"time"
 )
 
 // pool is the app's pool of connections.
 type pool interface {
 	acquire(ctx context.Context) (conn, error)
+	// spares reports whether we may keep a connection that has been idle so long.
+	spares(idle time.Duration) bool
+	// dropIdle closes the connections that nobody is using.
+	dropIdle()
 }
 
+// conn takes statements that have their values written in. With parameters, no
+// driver sends several statements in one round trip.
 type conn interface {
-	exec(ctx context.Context, statement string, args ...any) error
-	// scan runs a query, and puts each row where into says.
-	scan(ctx context.Context, statement string, args []any, into func() []any) error
-	// discard keeps the connection from being used again.
-	discard()
+	exec(ctx context.Context, statements string) error
+	// query returns the rows of the last statement, as text.
+	query(ctx context.Context, statements string) ([][]string, error)
+	// release gives the connection back, and discard closes it.
 	release()
-}
-
-// query runs a statement that returns k, v and e.
-func query(ctx context.Context, c conn, statement string, args ...any) (rows []row, err error) {
-	err = c.scan(ctx, statement, args, func() []any {
-		rows = append(rows, row{})
-		r := &rows[len(rows)-1]
-		return []any{&r.key, &r.value, &r.expires}
-	})
-	return rows, err
-}
-
-// cursor is what the rows of database/sql and of pgx have in common.
-type cursor interface {
-	Next() bool
-	Scan(into ...any) error
-	Err() error
-}
-
-func scanAll(rows cursor, into func() []any) error {
-	for rows.Next() {
-		if err := rows.Scan(into()...); err != nil {
-			return err
-		}
-	}
-	return rows.Err()
+	discard()
 }
 
 // sqlPool is a pool of database/sql.
-type sqlPool struct {
-	db *sql.DB
+type sqlPool struct{ db *sql.DB }
 
-	inspect sync.Once
-	options []any // go before each statement's arguments
-}
-
-func (p *sqlPool) acquire(ctx context.Context) (conn, error) {
+func (p sqlPool) acquire(ctx context.Context) (conn, error) {
 	c, err := p.db.Conn(ctx)
 	if err != nil {
 		return nil, err
 	}
-	p.inspect.Do(func() {
-		_ = c.Raw(func(driverConn any) error {
-			if mode, isPgx := unpreparedMode(resultOf(reflect.TypeOf(driverConn).MethodByName("Conn"))); isPgx {
-				p.options = []any{mode}
+	return sqlConn{c, packageOf(p.db.Driver()) == pgxModule+"/stdlib"}, nil
+}
+
+// spares says no for a pool without a bound, in which nobody waits.
+func (p sqlPool) spares(idle time.Duration) bool {
+	return p.db.Stats().MaxOpenConnections >= roomyPool && idle < time.Minute && !p.closed()
+}
+
+// closed relies on Conn, which looks at that before it looks at its context.
+func (p sqlPool) closed() bool {
+	ended, cancel := context.WithCancel(context.Background())
+	cancel()
+	_, err := p.db.Conn(ended)
+	return !errors.Is(err, context.Canceled)
+}
+
+// dropIdle takes them all at once and waits little, because a driver may ping
+// each one first. database/sql closes those that fail the ping.
+func (p sqlPool) dropIdle() {
+	ctx, cancel := context.WithTimeout(context.Background(), 100*time.Millisecond)
+	defer cancel()
+	var wg sync.WaitGroup
+	for range p.db.Stats().Idle {
+		wg.Go(func() {
+			if c, err := p.acquire(ctx); err == nil {
+				c.discard()
 			}
-			return nil
 		})
-	})
-	return sqlConn{c, p.options}, nil
+	}
+	wg.Wait()
 }
 
 type sqlConn struct {
 	*sql.Conn
-	options []any
+	isPgx bool
 }
 
-func (c sqlConn) exec(ctx context.Context, statement string, args ...any) error {
-	_, err := c.ExecContext(ctx, statement, slices.Concat(c.options, args)...)
+func (c sqlConn) exec(ctx context.Context, statements string) error {
+	_, err := c.ExecContext(ctx, statements)
 	return err
 }
 
-func (c sqlConn) scan(ctx context.Context, statement string, args []any, into func() []any) error {
-	rows, err := c.QueryContext(ctx, statement, slices.Concat(c.options, args)...)
+func (c sqlConn) query(ctx context.Context, statements string) (table [][]string, err error) {
+	if c.isPgx {
+		err = c.Raw(func(driverConn any) error {
+			table, err = queryPgx(ctx, reflect.ValueOf(driverConn), statements)
+			return err
+		})
+		return table, err
+	}
+	rows, err := c.QueryContext(ctx, statements)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	defer rows.Close()
-	return scanAll(rows, into)
+	for more := true; more; more = rows.NextResultSet() {
+		columns, _ := rows.Columns()
+		if len(columns) == 0 {
+			continue
+		}
+		table, err = scanAll(rows, len(columns))
+		if err != nil {
+			return nil, err
+		}
+	}
+	return table, rows.Err()
 }
 
-func (c sqlConn) discard() { _ = c.Raw(func(any) error { return driver.ErrBadConn }) }
+func scanAll(rows *sql.Rows, columns int) (table [][]string, err error) {
+	into := make([]any, columns)
+	for rows.Next() {
+		fields := make([]string, columns)
+		for i := range fields {
+			into[i] = &fields[i]
+		}
+		if err := rows.Scan(into...); err != nil {
+			return nil, err
+		}
+		table = append(table, fields)
+	}
+	return table, rows.Err()
+}
 
 func (c sqlConn) release() { _ = c.Close() }
+
+func (c sqlConn) discard() { _ = c.Raw(func(any) error { return driver.ErrBadConn }) }

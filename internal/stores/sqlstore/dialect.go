@@ -1,7 +1,11 @@
 package sqlstore
 
 import (
+	"cmp"
 	"context"
+	"encoding/hex"
+	"fmt"
+	"strconv"
 	"strings"
 	"time"
 )
@@ -15,19 +19,6 @@ const (
 	MySQL    System = "mysql"
 	SQLite   System = "sqlite3"
 )
-
-// dialect returns nil for an unknown System. table is SQL, and so already quoted.
-func (s System) dialect(table string) dialect {
-	switch s {
-	case Postgres:
-		return postgres{table}
-	case MySQL:
-		return mysql{table}
-	case SQLite:
-		return &sqlite{table: table}
-	}
-	return nil
-}
 
 // quote makes SQL of a name, given by its parts: a schema, perhaps, and a table.
 func (s System) quote(parts ...string) string {
@@ -46,16 +37,28 @@ func (s System) quote(parts ...string) string {
 type dialect interface {
 	// fold returns the spelling of key that the table is given.
 	fold(key string) string
-	begin(ctx context.Context, c conn, timeout time.Duration) error
+	// mostKeys is how many keys lock and write take at once.
+	mostKeys() int
+	// joining finds out how statements can share a round trip.
+	joining(ctx context.Context, c conn) (joining, error)
+
+	begin(ctx context.Context, c *session, timeout time.Duration) error
 	// lock keeps other writers from the keys, which are sorted, and returns their
 	// rows. A key that had none gets an expired row, or is left out.
-	lock(ctx context.Context, c conn, keys []string) ([]row, error)
-	write(ctx context.Context, c conn, rows []row) error
-	// remove deletes rows that are locked.
-	remove(ctx context.Context, c conn, keys []string) error
-	end(ctx context.Context, c conn, wrote bool) error
+	lock(ctx context.Context, c *session, keys []string) ([]row, error)
+	write(ctx context.Context, c *session, rows []row) error
+	// sweep deletes some expired rows, passes over those that are locked, and
+	// returns their number. It takes more for each round trip than a batch can add.
+	sweep(ctx context.Context, c *session, now int64) (int, error)
 	// create makes the table, and its index on e under the quoted name.
-	create(ctx context.Context, c conn, index string) error
+	create(ctx context.Context, c *session, index string) error
+	end(ctx context.Context, c *session, wrote bool) error
+}
+
+// server is a dialect whose database is reached over a network, and locks single rows.
+type server interface {
+	// await fails as contended if one of the keys stays locked for so long.
+	await(ctx context.Context, c *session, keys []string, wait time.Duration) error
 }
 
 type row struct {
@@ -66,21 +69,40 @@ type row struct {
 
 func (r row) expired(now int64) bool { return r.expires != 0 && r.expires <= now }
 
-// list returns item n times, with commas between.
-func list(item string, n int) string { return item + strings.Repeat(","+item, n-1) }
+// expiredBy is the same test in SQL.
+func expiredBy(now int64) string { return fmt.Sprint("e BETWEEN 1 AND ", now) }
 
-func keyArguments(keys []string) []any {
-	args := make([]any, len(keys))
-	for i, key := range keys {
-		args[i] = key
+// parseRows takes the result of a query for k, v in hexadecimal, and e.
+func parseRows(table [][]string, err error) ([]row, error) {
+	if err != nil {
+		return nil, err
 	}
-	return args
+	rows := make([]row, len(table))
+	for i, fields := range table {
+		value, badValue := hex.DecodeString(fields[1])
+		expires, badExpiry := strconv.ParseInt(fields[2], 10, 64)
+		if err := cmp.Or(badValue, badExpiry); err != nil {
+			return nil, err
+		}
+		rows[i] = row{fields[0], value, expires}
+	}
+	return rows, nil
 }
 
-func rowArguments(rows []row) []any {
-	args := make([]any, 0, 3*len(rows))
-	for _, r := range rows {
-		args = append(args, r.key, r.value, r.expires)
+// list returns the SQL for each item, with commas between.
+func list[Item any](items []Item, sql func(Item) string) string {
+	parts := make([]string, len(items))
+	for i, item := range items {
+		parts[i] = sql(item)
 	}
-	return args
+	return strings.Join(parts, ",")
+}
+
+// firstColumn returns the keys that a query found.
+func firstColumn(table [][]string) []string {
+	keys := make([]string, len(table))
+	for i, fields := range table {
+		keys[i] = fields[0]
+	}
+	return keys
 }

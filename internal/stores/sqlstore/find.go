@@ -37,7 +37,11 @@ func Find(driver Storage, client any) (*Found, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Found{newStore(p, system, table), system, [2]any{client, table}}, nil
+	store := newStore(p, system, table)
+	// The sqlite3 driver's pool is its own. In memory, each of its connections is
+	// another database, so the driver must get the one that we used.
+	store.pool.off = system == SQLite
+	return &Found{store, system, [2]any{client, table}}, nil
 }
 
 func poolOf(client any, statements string) (pool, System, error) {
@@ -46,16 +50,15 @@ func poolOf(client any, statements string) (pool, System, error) {
 		if system == "" {
 			return nil, "", errors.New("its database is not Postgres, MySQL or SQLite")
 		}
-		return &sqlPool{db: db}, system, nil
+		return sqlPool{db}, system, nil
 	}
-	if !strings.HasSuffix(packageOf(client), "/pgxpool") {
-		return nil, "", nil
+	switch path := packageOf(client); {
+	case path == pgxModule+"/pgxpool":
+		return pgxPool{reflect.ValueOf(client)}, Postgres, nil
+	case strings.HasSuffix(path, "/pgxpool"):
+		return nil, "", errors.New("its pool lacks the methods of pgx v5")
 	}
-	p, err := bindPgx(reflect.ValueOf(client))
-	if err != nil {
-		return nil, "", err
-	}
-	return p, Postgres, nil
+	return nil, "", nil
 }
 
 // systemOf goes by the database/sql driver. If a tracer has wrapped that, the

@@ -2,134 +2,93 @@ package sqlstore
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"reflect"
+	"time"
 )
 
-// pgxPool is a *pgxpool.Pool. We reach it by reflection, so that an app without
-// Postgres does not depend on pgx. The tests in e2e hold this to the real one.
-type pgxPool struct {
-	pool                 reflect.Value
-	take, execute, query reflect.Value // Pool.Acquire, Conn.Exec and Conn.Query
-	mode                 any
-}
+// We reach pgx by reflection, so that an app without Postgres does not depend on
+// it. Every method used here has been in version 5 from its start.
+const pgxModule = "github.com/jackc/pgx/v5"
 
-type pgxRows interface {
-	cursor
-	Close()
-}
+// pgxPool is a *pgxpool.Pool.
+type pgxPool struct{ pool reflect.Value }
 
-type releaser interface{ Release() }
-
-var (
-	contextType = reflect.TypeFor[context.Context]()
-	errorType   = reflect.TypeFor[error]()
-	anyType     = reflect.TypeFor[any]()
-
-	errPgx = errors.New("its pool lacks the methods of pgx v5")
-)
-
-func bindPgx(pool reflect.Value) (*pgxPool, error) {
-	acquire, found := pool.Type().MethodByName("Acquire")
-	if !found || !fits(acquire, reflect.TypeFor[releaser](), contextType) {
-		return nil, errPgx
-	}
-	connType := acquire.Type.Out(0)
-	execute, hasExec := connType.MethodByName("Exec")
-	query, hasQuery := connType.MethodByName("Query")
-	mode, hasMode := unpreparedMode(resultOf(connType.MethodByName("Conn")))
-	statement := []reflect.Type{contextType, reflect.TypeFor[string](), reflect.TypeFor[[]any]()}
-	if !hasExec || !hasQuery || !hasMode || !fits(execute, anyType, statement...) || !fits(query, reflect.TypeFor[pgxRows](), statement...) {
-		return nil, errPgx
-	}
-	return &pgxPool{pool, acquire.Func, execute.Func, query.Func, mode}, nil
-}
-
-// fits reports whether m takes the parameters, and returns a result and an error.
-func fits(m reflect.Method, result reflect.Type, parameters ...reflect.Type) bool {
-	t := m.Type
-	if !m.Func.IsValid() || t.NumIn() != 1+len(parameters) || t.NumOut() != 2 || t.IsVariadic() != (len(parameters) > 1) {
-		return false
-	}
-	for i, parameter := range parameters {
-		if t.In(1+i) != parameter {
-			return false
-		}
-	}
-	return t.Out(0).Implements(result) && t.Out(1) == errorType
-}
-
-// resultOf returns the type of a method's only result, or nil.
-func resultOf(m reflect.Method, found bool) reflect.Type {
-	if !found || m.Type.NumOut() != 1 {
-		return nil
-	}
-	return m.Type.Out(0)
-}
-
-// unpreparedMode returns pgx.QueryExecModeExec, given the type *pgx.Conn. By
-// default pgx prepares statements by name, which PgBouncer may not keep track of.
-func unpreparedMode(connType reflect.Type) (mode any, found bool) {
-	if connType == nil {
-		return nil, false
-	}
-	config := resultOf(connType.MethodByName("Config"))
-	if config == nil || config.Kind() != reflect.Pointer || config.Elem().Kind() != reflect.Struct {
-		return nil, false
-	}
-	field, found := config.Elem().FieldByName("DefaultQueryExecMode")
-	if !found || field.Type.Kind() != reflect.Int32 {
-		return nil, false
-	}
-	for number := range 16 {
-		mode := reflect.ValueOf(number).Convert(field.Type).Interface()
-		if fmt.Sprint(mode) == "exec" {
-			return mode, true
-		}
-	}
-	return nil, false
-}
-
-func (p *pgxPool) acquire(ctx context.Context) (conn, error) {
-	c, err := outcome(p.take.Call([]reflect.Value{p.pool, reflect.ValueOf(ctx)}))
+func (p pgxPool) acquire(ctx context.Context) (conn, error) {
+	c, err := outcome(call(p.pool.MethodByName("Acquire"), ctx))
 	if err != nil {
 		return nil, err
 	}
-	return pgxConn{p, c}, nil
+	return pgxConn{c}, nil
+}
+
+// spares says yes only briefly, unless the pool is full: its Close waits for us.
+func (p pgxPool) spares(idle time.Duration) bool {
+	stat := call(p.pool.MethodByName("Stat"))[0].Interface().(interface {
+		MaxConns() int32
+		AcquiredConns() int32
+	})
+	return stat.MaxConns() >= roomyPool && (idle < reviewEvery || stat.AcquiredConns() == stat.MaxConns())
+}
+
+func (p pgxPool) dropIdle() {
+	for _, c := range call(p.pool.MethodByName("AcquireAllIdle"), context.Background())[0].Seq2() {
+		pgxConn{c}.discard()
+	}
+}
+
+// pgxConn is a *pgxpool.Conn.
+type pgxConn struct{ conn reflect.Value }
+
+func (c pgxConn) exec(ctx context.Context, statements string) error {
+	_, err := c.query(ctx, statements)
+	return err
+}
+
+func (c pgxConn) query(ctx context.Context, statements string) ([][]string, error) {
+	return queryPgx(ctx, c.conn, statements)
+}
+
+func (c pgxConn) release() { call(c.conn.MethodByName("Release")) }
+
+// discard takes the connection out of the pool first. The pool would keep its
+// place for 15 seconds, while it waits for a server that may be gone.
+func (c pgxConn) discard() {
+	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
+	defer cancel()
+	call(call(c.conn.MethodByName("Hijack"))[0].MethodByName("Close"), ctx)
+}
+
+// queryPgx takes a connection of pgxpool or of stdlib. It goes down to the
+// *pgconn.PgConn, the only layer that returns the results of several statements.
+// That layer prepares nothing, which suits PgBouncer.
+func queryPgx(ctx context.Context, conn reflect.Value, statements string) ([][]string, error) {
+	conn = call(conn.MethodByName("Conn"))[0]
+	conn = call(conn.MethodByName("PgConn"))[0]
+	reader := call(conn.MethodByName("Exec"), ctx, statements)[0]
+	results, err := outcome(call(reader.MethodByName("ReadAll")))
+	if err != nil || results.Len() == 0 {
+		return nil, err
+	}
+	rows := results.Index(results.Len() - 1).Elem().FieldByName("Rows").Interface().([][][]byte)
+	table := make([][]string, len(rows))
+	for i, fields := range rows {
+		table[i] = make([]string, len(fields))
+		for j, field := range fields {
+			table[i][j] = string(field)
+		}
+	}
+	return table, nil
+}
+
+func call(method reflect.Value, args ...any) []reflect.Value {
+	values := make([]reflect.Value, len(args))
+	for i, arg := range args {
+		values[i] = reflect.ValueOf(arg)
+	}
+	return method.Call(values)
 }
 
 func outcome(results []reflect.Value) (reflect.Value, error) {
 	err, _ := results[1].Interface().(error)
 	return results[0], err
 }
-
-type pgxConn struct {
-	pool *pgxPool
-	conn reflect.Value
-}
-
-func (c pgxConn) call(ctx context.Context, method reflect.Value, statement string, args []any) (reflect.Value, error) {
-	args = append([]any{c.pool.mode}, args...)
-	return outcome(method.CallSlice([]reflect.Value{c.conn, reflect.ValueOf(ctx), reflect.ValueOf(statement), reflect.ValueOf(args)}))
-}
-
-func (c pgxConn) exec(ctx context.Context, statement string, args ...any) error {
-	_, err := c.call(ctx, c.pool.execute, statement, args)
-	return err
-}
-
-func (c pgxConn) scan(ctx context.Context, statement string, args []any, into func() []any) error {
-	result, err := c.call(ctx, c.pool.query, statement, args)
-	if err != nil {
-		return err
-	}
-	rows := result.Interface().(pgxRows)
-	defer rows.Close()
-	return scanAll(rows, into)
-}
-
-// discard has nothing to do: pgxpool drops a connection that comes back broken or in a transaction.
-func (pgxConn) discard() {}
-
-func (c pgxConn) release() { c.conn.Interface().(releaser).Release() }

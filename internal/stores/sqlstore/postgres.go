@@ -9,70 +9,99 @@ import (
 	"time"
 )
 
+// postgres uses only settings that end with the transaction, as PgBouncer requires.
 type postgres struct{ table string }
 
 func (postgres) fold(key string) string { return key }
 
-// begin uses only settings that end with the transaction, as PgBouncer requires.
-//
-// The driver's sweep locks expired rows in no order. We give way to it and try
-// again, well before the second after which Postgres would call it a deadlock.
-// The other timeout frees the rows of an instance that hangs while it holds them.
-func (postgres) begin(ctx context.Context, c conn, timeout time.Duration) error {
+func (postgres) mostKeys() int { return 2048 }
+
+func (postgres) joining(ctx context.Context, c conn) (joining, error) {
+	return firstJoining(ctx, c, "SET LOCAL lock_timeout = 0", semicolons, exceptQuery)
+}
+
+// begin sets two timeouts. The driver's sweep locks expired rows in no order. We
+// give way to it and try again, well before the second after which Postgres would
+// call it a deadlock. The other frees the rows of an instance that hangs.
+func (postgres) begin(ctx context.Context, c *session, timeout time.Duration) error {
 	const statement = "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL lock_timeout = 250; SET LOCAL idle_in_transaction_session_timeout = %d"
-	return c.exec(ctx, fmt.Sprintf(statement, min(max(10*timeout, 10*time.Second), time.Hour).Milliseconds()))
+	return c.queue(ctx, fmt.Sprintf(statement, min(max(10*timeout, 10*time.Second), time.Hour).Milliseconds()))
 }
 
-// lock seeds and locks in one statement, so that a row cannot be deleted between the two.
-func (p postgres) lock(ctx context.Context, c conn, keys []string) ([]row, error) {
-	source, arg := "VALUES ($1, '', 1)", keys[0] // which is quicker to plan
-	if len(keys) > 1 {
-		source, arg = "SELECT k, ''::bytea, 1 FROM unnest($1::text[]) AS k", array(keys)
-	}
-	return query(ctx, c, "INSERT INTO "+p.table+" AS t (k, v, e) "+source+" ON CONFLICT (k) DO UPDATE SET e = t.e RETURNING k, v, e", arg)
+// The keys wait in a setting, so that the text of the query never changes. pgx
+// behind a wrapper prepares each text that it has not seen.
+const settingKeys = "(SELECT current_setting('limiter.keys')::text[])::text[]"
+
+// seed gives each key a row and locks it, in one statement, so that the row cannot
+// be deleted between the two. WHERE false locks a row and does not rewrite it.
+func (p postgres) seed(ctx context.Context, c *session, keys []string) error {
+	return c.queue(ctx, "SELECT set_config('limiter.keys', "+array(keys)+", true) IS NULL; "+
+		"INSERT INTO "+p.table+" (k, v, e) SELECT k, '', 1 FROM unnest("+settingKeys+") AS k ON CONFLICT (k) DO UPDATE SET e = 1 WHERE false")
 }
 
-// write is an upsert for several rows, because that always uses the index. A
-// join might scan the table.
-func (p postgres) write(ctx context.Context, c conn, rows []row) error {
-	if len(rows) == 1 {
-		return c.exec(ctx, "UPDATE "+p.table+" SET v = $2, e = $3 WHERE k = $1", rowArguments(rows)...)
+func (p postgres) lock(ctx context.Context, c *session, keys []string) ([]row, error) {
+	if err := p.seed(ctx, c, keys); err != nil {
+		return nil, err
 	}
+	return parseRows(c.query(ctx, "SELECT k, encode(v, 'hex'), e FROM "+p.table+" WHERE k = ANY ("+settingKeys+")"))
+}
+
+func (p postgres) await(ctx context.Context, c *session, keys []string, wait time.Duration) error {
+	if err := c.queue(ctx, fmt.Sprint("SET LOCAL lock_timeout = ", max(wait.Milliseconds(), 1))); err != nil {
+		return err
+	}
+	return p.seed(ctx, c, keys)
+}
+
+// write is an upsert, because that always uses the index. A join might scan the table.
+func (p postgres) write(ctx context.Context, c *session, rows []row) error {
 	keys, values, expiries := make([]string, len(rows)), make([]string, len(rows)), make([]string, len(rows))
 	for i, r := range rows {
 		keys[i], values[i], expiries[i] = r.key, hex.EncodeToString(r.value), strconv.FormatInt(r.expires, 10)
 	}
-	return c.exec(ctx, "INSERT INTO "+p.table+" (k, v, e) SELECT k, decode(v, 'hex'), e FROM unnest($1::text[], $2::text[], $3::bigint[]) AS r (k, v, e)"+
-		" ON CONFLICT (k) DO UPDATE SET v = excluded.v, e = excluded.e", array(keys), array(values), array(expiries))
+	return c.queue(ctx, "INSERT INTO "+p.table+" (k, v, e) SELECT k, decode(v, 'hex'), e"+
+		" FROM unnest("+array(keys)+"::text[], '{"+strings.Join(values, ",")+"}'::text[], '{"+strings.Join(expiries, ",")+"}'::bigint[]) AS r (k, v, e)"+
+		" ON CONFLICT (k) DO UPDATE SET v = excluded.v, e = excluded.e")
 }
 
-func (p postgres) remove(ctx context.Context, c conn, keys []string) error {
-	return c.exec(ctx, "DELETE FROM "+p.table+" WHERE k = ANY ($1::text[])", array(keys))
+func (p postgres) sweep(ctx context.Context, c *session, now int64) (int, error) {
+	expired := "SELECT k FROM " + p.table + " WHERE " + expiredBy(now) + " ORDER BY e LIMIT 4096 FOR UPDATE SKIP LOCKED"
+	count, err := c.query(ctx, "WITH swept AS (DELETE FROM "+p.table+" WHERE k = ANY (ARRAY("+expired+")) RETURNING 1) SELECT count(*) FROM swept")
+	if err != nil {
+		return 0, err
+	}
+	return strconv.Atoi(count[0][0])
 }
 
-func (postgres) end(ctx context.Context, c conn, wrote bool) error {
+func (p postgres) create(ctx context.Context, c *session, index string) error {
+	return c.exec(ctx, "CREATE TABLE "+p.table+" (k TEXT PRIMARY KEY, v BYTEA NOT NULL, e BIGINT NOT NULL); CREATE INDEX "+index+" ON "+p.table+" (e)")
+}
+
+func (postgres) end(ctx context.Context, c *session, wrote bool) error {
 	if !wrote {
 		return c.exec(ctx, "ROLLBACK") // which does not wait for the disk
 	}
 	return c.exec(ctx, "COMMIT")
 }
 
-func (p postgres) create(ctx context.Context, c conn, index string) error {
-	return c.exec(ctx, "CREATE TABLE "+p.table+" (k TEXT PRIMARY KEY, v BYTEA NOT NULL, e BIGINT NOT NULL); CREATE INDEX "+index+" ON "+p.table+" (e)")
-}
-
-var arrayEscapes = strings.NewReplacer(`\`, `\\`, `"`, `\"`)
-
-// array returns an array in its text form, which every driver can pass as a parameter.
+// array returns the literal for an array of text. Each byte that could mean
+// something goes in hexadecimal, so no setting or encoding changes how it is read.
 func array(items []string) string {
-	var text strings.Builder
-	text.Grow(len(items) * (len(items[0]) + 4))
-	separator := `{"`
+	text := make([]byte, 0, len(items)*(len(items[0])+3)+8)
+	text = append(text, "E'{"...)
 	for _, item := range items {
-		text.WriteString(separator)
-		text.WriteString(arrayEscapes.Replace(item))
-		separator = `","`
+		text = append(text, '"')
+		for _, b := range []byte(item) {
+			switch {
+			case b == '"' || b == '\\':
+				text = fmt.Appendf(text, `\x5c\x%02x`, b) // which the array needs escaped too
+			case b == '\'' || b < ' ' || b > '~':
+				text = fmt.Appendf(text, `\x%02x`, b)
+			default:
+				text = append(text, b)
+			}
+		}
+		text = append(text, `",`...)
 	}
-	text.WriteString(`"}`)
-	return text.String()
+	return string(text[:len(text)-1]) + "}'"
 }

@@ -50,19 +50,14 @@ func tableWith(ctx context.Context, p pool, system System, marker string) (strin
 		return "", err
 	}
 	defer c.release()
-	var names [][2]string
-	err = c.scan(ctx, candidates[system], nil, func() []any {
-		names = append(names, [2]string{})
-		name := &names[len(names)-1]
-		return []any{&name[0], &name[1]}
-	})
+	names, err := c.query(ctx, candidates[system])
 	if err != nil {
 		return "", err
 	}
 	for _, name := range names {
-		table := system.quote(name[:]...)
-		rows, err := query(ctx, c, "SELECT k, v, e FROM "+table+" WHERE k = '"+marker+"'")
-		if err == nil && len(rows) == 1 && string(rows[0].value) == "marker" {
+		table := system.quote(name...)
+		rows, err := c.query(ctx, "SELECT k FROM "+table+" WHERE k = '"+marker+"'")
+		if err == nil && len(rows) == 1 {
 			return table, nil
 		}
 	}

@@ -3,6 +3,8 @@ package sqlstore
 import (
 	"context"
 	"fmt"
+	"strconv"
+	"strings"
 	"sync"
 	"time"
 )
@@ -26,13 +28,17 @@ type sqlite struct {
 
 func (*sqlite) fold(key string) string { return key }
 
+func (*sqlite) mostKeys() int { return 256 }
+
+// joining is of no use without a network.
+func (*sqlite) joining(context.Context, conn) (joining, error) { return apart, nil }
+
 // begin turns SQLite's own waiting off for the moment, since that tries only ten
 // times a second and cannot be interrupted.
-func (s *sqlite) begin(ctx context.Context, c conn, _ time.Duration) (err error) {
+func (s *sqlite) begin(ctx context.Context, c *session, _ time.Duration) error {
 	s.rest()
 	ctx = context.WithoutCancel(ctx) // nothing here waits
-	var busyTimeout int64
-	err = c.scan(ctx, "PRAGMA busy_timeout", nil, func() []any { return []any{&busyTimeout} })
+	busyTimeout, err := c.query(ctx, "PRAGMA busy_timeout")
 	if err != nil {
 		return err
 	}
@@ -41,9 +47,9 @@ func (s *sqlite) begin(ctx context.Context, c conn, _ time.Duration) (err error)
 		return err
 	}
 	began := c.exec(ctx, "BEGIN IMMEDIATE")
-	err = c.exec(ctx, fmt.Sprint("PRAGMA busy_timeout = ", busyTimeout))
+	err = c.exec(ctx, "PRAGMA busy_timeout = "+busyTimeout[0][0])
 	if err != nil {
-		c.discard()
+		c.spoilt = true
 		return err
 	}
 	return began
@@ -58,19 +64,28 @@ func (s *sqlite) rest() {
 	}
 }
 
-func (s *sqlite) lock(ctx context.Context, c conn, keys []string) ([]row, error) {
-	return query(ctx, c, "SELECT k, v, e FROM "+s.table+" WHERE k IN ("+list("?", len(keys))+")", keyArguments(keys)...)
+func (s *sqlite) lock(ctx context.Context, c *session, keys []string) ([]row, error) {
+	return parseRows(c.query(ctx, "SELECT k, hex(v), e FROM "+s.table+" WHERE k IN ("+list(keys, sqliteText)+")"))
 }
 
-func (s *sqlite) write(ctx context.Context, c conn, rows []row) error {
-	return c.exec(ctx, "INSERT OR REPLACE INTO "+s.table+" (k, v, e) VALUES "+list("(?,?,?)", len(rows)), rowArguments(rows)...)
+func (s *sqlite) write(ctx context.Context, c *session, rows []row) error {
+	values := list(rows, func(r row) string { return fmt.Sprintf("(%s,x'%x',%d)", sqliteText(r.key), r.value, r.expires) })
+	return c.exec(ctx, "INSERT OR REPLACE INTO "+s.table+" (k, v, e) VALUES "+values)
 }
 
-func (s *sqlite) remove(ctx context.Context, c conn, keys []string) error {
-	return c.exec(ctx, "DELETE FROM "+s.table+" WHERE k IN ("+list("?", len(keys))+")", keyArguments(keys)...)
+func (s *sqlite) sweep(ctx context.Context, c *session, now int64) (int, error) {
+	err := c.exec(ctx, "DELETE FROM "+s.table+" WHERE k IN (SELECT k FROM "+s.table+" WHERE "+expiredBy(now)+" LIMIT 4096)")
+	if err != nil {
+		return 0, err
+	}
+	changes, err := c.query(ctx, "SELECT changes()")
+	if err != nil {
+		return 0, err
+	}
+	return strconv.Atoi(changes[0][0])
 }
 
-func (s *sqlite) end(ctx context.Context, c conn, _ bool) error {
+func (s *sqlite) end(ctx context.Context, c *session, _ bool) error {
 	start := time.Now()
 	err := c.exec(ctx, "COMMIT")
 	took := time.Since(start)
@@ -82,10 +97,12 @@ func (s *sqlite) end(ctx context.Context, c conn, _ bool) error {
 	return err
 }
 
-func (s *sqlite) create(ctx context.Context, c conn, index string) error {
+func (s *sqlite) create(ctx context.Context, c *session, index string) error {
 	err := c.exec(ctx, "CREATE TABLE "+s.table+" (k VARCHAR(64) PRIMARY KEY NOT NULL, v BLOB NOT NULL, e BIGINT NOT NULL)")
 	if err != nil {
 		return err
 	}
 	return c.exec(ctx, "CREATE INDEX "+index+" ON "+s.table+" (e)")
 }
+
+func sqliteText(text string) string { return "'" + strings.ReplaceAll(text, "'", "''") + "'" }

@@ -10,38 +10,49 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/limiter/limiter/internal/clock"
 	"github.com/limiter/limiter/internal/keyhash"
 	"github.com/limiter/limiter/internal/stores/batch"
 )
 
-const (
-	// rowsPerStatement keeps within the 999 parameters of an old SQLite.
-	rowsPerStatement = 256
-	// spareSeconds keeps a row for the clocks that trail the one that deletes it.
-	spareSeconds = 3
-)
+// spareSeconds keeps a row for the clocks that trail the one that deletes it.
+const spareSeconds = 3
 
 // Store is one table.
 type Store struct {
-	pool    pool
+	pool    *reserve
 	table   string // as SQL
 	dialect dialect
+	locked  lockedRows
 	// slots bounds our share of the pool: a connection for the requests, and one
-	// for a probe or a sweep.
-	slots chan struct{}
+	// for work in the background.
+	slots     chan struct{}
+	joining   atomic.Int32
+	droppedAt atomic.Int64 // Unix nanoseconds
 
 	sweeps    bool         // no driver deletes the expired rows
 	nextSweep atomic.Int64 // Unix seconds
 }
 
+// newStore takes the table as SQL, and so already quoted.
 func newStore(p pool, system System, table string) *Store {
-	return &Store{pool: p, table: table, dialect: system.dialect(table), slots: make(chan struct{}, 2)}
+	s := &Store{pool: newReserve(p), table: table, slots: make(chan struct{}, 2)}
+	s.locked.await = s.await
+	switch system {
+	case Postgres:
+		s.dialect = postgres{table}
+	case MySQL:
+		s.dialect = mysql{table, s.connect}
+	case SQLite:
+		s.dialect = &sqlite{table: table}
+	}
+	return s
 }
 
 // Driver counts in s. A second transaction at once would only wait for the
@@ -51,13 +62,29 @@ func (s *Store) Driver() batch.Driver {
 }
 
 func (s *Store) hasOldKeys(ctx context.Context) (bool, error) {
-	const condition = "k LIKE '%%rl1!_%s' ESCAPE '!' AND k NOT LIKE '%%%s%%' AND (e = 0 OR e > %d) LIMIT 1"
-	rows, err := s.read(ctx, fmt.Sprintf(condition, strings.Repeat("_", 32), keyhash.RecordPrefix, time.Now().Unix()))
+	const query = "SELECT k FROM %s WHERE k LIKE '%%rl1!_%s' ESCAPE '!' AND k NOT LIKE '%%%s%%' AND (e = 0 OR e > %d) LIMIT 1"
+	rows, err := s.read(ctx, fmt.Sprintf(query, s.table, strings.Repeat("_", 32), keyhash.RecordPrefix, time.Now().Unix()))
 	return len(rows) > 0, err
 }
 
 func (s *Store) run(b *batch.Batch) {
-	err := s.transact(b.Context(), b.Timeout(), func(c conn) (bool, error) { return s.count(c, b) })
+	if s.locked.any() {
+		s.locked.suspect(s.locked.find(b.Context(), s.freeKeys(b), b.Timeout()), true, b.Timeout())
+		b.Progress()
+	}
+	var keys []string
+	connected := sync.OnceFunc(func() {
+		b.Progress()
+		keys = s.freeKeys(b) // with those who came meanwhile
+	})
+	err := s.transact(b.Context(), b.Timeout(), func(c *session) (bool, error) {
+		connected()
+		return s.count(c, b, keys)
+	})
+	if _, remote := s.dialect.(server); remote && b.Context().Err() != nil {
+		go s.dropIdle()
+		s.locked.suspect(keys, false, b.Timeout())
+	}
 	switch {
 	case err == nil:
 		s.sweepIfDue()
@@ -68,17 +95,27 @@ func (s *Store) run(b *batch.Batch) {
 	}
 }
 
-// count answers the batch inside a transaction, and reports whether it wrote.
-func (s *Store) count(c conn, b *batch.Batch) (wrote bool, err error) {
-	entries := b.Entries() // with those who came while the transaction began
-	values := make(map[string]*batch.Value, len(entries))
+// freeKeys returns the batch's keys in order, but for those whose rows are locked.
+func (s *Store) freeKeys(b *batch.Batch) []string {
+	entries := b.Entries()
+	keys := make([]string, len(entries))
 	for i := range entries {
-		values[s.dialect.fold(entries[i].Key)] = new(batch.Value)
+		keys[i] = s.dialect.fold(entries[i].Key)
 	}
-	keys := slices.Sorted(maps.Keys(values))
+	slices.Sort(keys)
+	return s.locked.without(slices.Compact(keys))
+}
+
+// count answers the batch inside a transaction, and reports whether it wrote.
+// It turns away the entries whose keys are left out.
+func (s *Store) count(c *session, b *batch.Batch, keys []string) (wrote bool, err error) {
+	values := make(map[string]*batch.Value, len(keys))
+	for _, key := range keys {
+		values[key] = new(batch.Value)
+	}
 
 	now := time.Now().Unix()
-	for part := range slices.Chunk(keys, rowsPerStatement) {
+	for part := range slices.Chunk(keys, s.dialect.mostKeys()) {
 		rows, err := s.dialect.lock(b.Context(), c, part)
 		if err != nil {
 			return false, err
@@ -90,8 +127,13 @@ func (s *Store) count(c conn, b *batch.Batch) (wrote bool, err error) {
 			}
 		}
 	}
+	entries := b.Entries()
 	for i := range entries {
-		values[s.dialect.fold(entries[i].Key)].Apply(&entries[i])
+		if value := values[s.dialect.fold(entries[i].Key)]; value != nil {
+			value.Apply(&entries[i])
+		} else {
+			entries[i].Fail(batch.ErrLocked)
+		}
 	}
 
 	changed := make([]row, 0, len(keys))
@@ -100,7 +142,10 @@ func (s *Store) count(c conn, b *batch.Batch) (wrote bool, err error) {
 			changed = append(changed, row{key, value.Bytes(), max(value.Expires()/1000, now) + spareSeconds})
 		}
 	}
-	for part := range slices.Chunk(changed, rowsPerStatement) {
+	for part := range slices.Chunk(changed, s.dialect.mostKeys()) {
+		if err := c.flush(b.Context()); err != nil { // only the last part waits for the commit
+			return false, err
+		}
 		if err := s.dialect.write(b.Context(), c, part); err != nil {
 			return false, err
 		}
@@ -112,18 +157,16 @@ func (s *Store) count(c conn, b *batch.Batch) (wrote bool, err error) {
 	return len(changed) > 0, nil
 }
 
-// connect takes a connection from the pool, within our share of it.
-func (s *Store) connect(ctx context.Context, use func(conn) error) error {
-	select {
-	case s.slots <- struct{}{}:
-		defer func() { <-s.slots }()
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-	c, err := s.pool.acquire(ctx)
-	if err != nil {
-		return err
-	}
-	defer c.release()
-	return use(c)
+// await fails as contended if one of the sorted keys stays locked for the wait.
+func (s *Store) await(ctx context.Context, keys []string, wait, timeout time.Duration) error {
+	ctx, cancel := clock.WithTimeout(ctx, wait+timeout, batch.ErrTimeout)
+	defer cancel()
+	return s.attempt(ctx, timeout, func(c *session) (wrote bool, err error) {
+		for part := range slices.Chunk(keys, s.dialect.mostKeys()) {
+			if err := s.dialect.(server).await(ctx, c, part, wait); err != nil {
+				return false, err
+			}
+		}
+		return false, nil
+	})
 }
