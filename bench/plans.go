@@ -150,7 +150,7 @@ func featureRows() (all []row) {
 		addr := testserver.StartRedis(host).Addr
 		return testserver.Storage(host, addr), addr
 	}
-	onPostgres := func() (fiber3.Storage, string) { store, _ := postgresStore(); return store, "" }
+	onPostgres := func() (fiber3.Storage, string) { store, _ := postgresStore(0); return store, "" }
 	few, many := load{keys: 1000}, load{callers: 128, keys: 1000, round: 100 * time.Millisecond}
 	for _, f := range features {
 		all = append(all, f.row("v2", v2, few, table), f.row("v3", v3, few, table), f.row("outside HTTP", direct, few, table),

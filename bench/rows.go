@@ -71,8 +71,9 @@ var headline = []row{
 	{"Redis, 128 callers, one key", 10, onRedis(load{callers: 128, round: manyRedis.round}, plenty, 0)},
 	{"Redis, a refused client floods", 20, onRedis(load{callers: 128, round: manyRedis.round, refused: true}, 1, 0)},
 	{"rueidis, 128 callers, 10,000 keys", 1, onRueidis},
-	{"Postgres, 128 callers, 10,000 keys", 2.5, onPostgres(load{callers: 128, keys: 10_000, round: 300 * time.Millisecond})},
-	{"Postgres, 128 callers, one key", 30, onPostgres(load{callers: 128, round: 300 * time.Millisecond})},
+	{"Postgres, 128 callers, 10,000 keys", 2.5, onPostgres(load{callers: 128, keys: 10_000, round: 300 * time.Millisecond}, 0)},
+	{"Postgres, 128 callers, one key", 30, onPostgres(load{callers: 128, round: 300 * time.Millisecond}, 0)},
+	{"Postgres 1 ms away, 128 callers, 10,000 keys", 4, onPostgres(load{callers: 128, keys: 10_000, round: 300 * time.Millisecond}, time.Millisecond)},
 	{"Prefork table, against Fiber's on Redis", 50, prefork},
 }
 

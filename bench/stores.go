@@ -3,6 +3,7 @@ package main
 import (
 	"bytes"
 	"context"
+	"strings"
 	"time"
 
 	"github.com/gofiber/fiber/v2"
@@ -41,9 +42,9 @@ func onRueidis() []figure {
 
 // onPostgres gives the peer a pool of pgx's default size, and a larger one, in
 // which commits can share a write to disk.
-func onPostgres(l load) func() []figure {
+func onPostgres(l load, delay time.Duration) func() []figure {
 	return func() []figure {
-		store, connect := postgresStore()
+		store, connect := postgresStore(delay)
 		peers := []contender{upsert("an upsert each", connect("")), upsert("an upsert each, 32 connections", connect("&pool_max_conns=32"))}
 		return l.compare(withOurs(config{Storage: store}, peers)...)
 	}
@@ -62,8 +63,11 @@ func upsert(name string, pool *pgxpool.Pool) contender {
 	})
 }
 
-func postgresStore() (fiber3.Storage, func(options string) *pgxpool.Pool) {
-	_, url := testserver.StartPostgres(host)
+func postgresStore(delay time.Duration) (fiber3.Storage, func(options string) *pgxpool.Pool) {
+	server, url := testserver.StartPostgres(host)
+	if delay > 0 {
+		url = strings.Replace(url, server.Addr, testserver.StartProxy(host, server.Addr, delay).Addr, 1)
+	}
 	connect := func(options string) *pgxpool.Pool { return must(pgxpool.New(context.Background(), url+options)) }
 	pool := connect("")
 	must(pool.Exec(context.Background(), `
