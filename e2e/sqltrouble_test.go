@@ -89,9 +89,9 @@ func (p sharedPool) hold(t *testing.T, n int) (release func()) {
 }
 
 // countsWithin reports whether the store counts the key before the limit is up.
-func (p sharedPool) countsWithin(t *testing.T, limit time.Duration, key string) bool {
+func countsWithin(t *testing.T, l *limiter.Limiter, limit time.Duration, key string) bool {
 	for deadline := time.Now().Add(limit); time.Now().Before(deadline); time.Sleep(10 * time.Millisecond) {
-		if _, degraded := burst(t, 1, always(p.Limiter, key)); degraded == 0 {
+		if _, degraded := burst(t, 1, always(l, key)); degraded == 0 {
 			return true
 		}
 	}
@@ -242,12 +242,13 @@ func (d database) lockedRows(t *testing.T) {
 		}
 		burst(t, 50, from(1)) // the first timeout
 		for key := 2; key <= 50; key++ {
-			if !p.countsWithin(t, recovery, fmt.Sprint(key)) {
+			if !countsWithin(t, p.Limiter, recovery, fmt.Sprint(key)) {
 				t.Errorf("%s: key %d is not locked, and does not count", p.table, key)
 				return
 			}
 		}
-		for round, first := range []int{1, 1, 0, 0} {
+		for round, first := range []int{1, 1, 0, 0, 0} {
+			time.Sleep(100 * time.Millisecond) // so that debts are being paid meanwhile
 			if _, degraded := burst(t, 50, from(first)); degraded != int64(2-first) {
 				t.Errorf("%s, round %d: %d of 50 keys fell back, want the %d whose rows are locked", p.table, round, degraded, 2-first)
 			}
@@ -255,7 +256,7 @@ func (d database) lockedRows(t *testing.T) {
 	})
 	unlock()
 	together(pools, func(p sharedPool) {
-		if !p.countsWithin(t, recovery, "0") || !p.countsWithin(t, recovery, "1") {
+		if !countsWithin(t, p.Limiter, recovery, "0") || !countsWithin(t, p.Limiter, recovery, "1") {
 			t.Errorf("%s: want the keys to count again once their rows are free", p.table)
 		}
 	})
@@ -288,7 +289,7 @@ func (d database) failover(t *testing.T) {
 		demote()
 		proxy.Retarget(loopback.FindString(d.address))
 		together(pools, func(p sharedPool) {
-			if !p.countsWithin(t, recovery, "after") {
+			if !countsWithin(t, p.Limiter, recovery, "after") {
 				t.Errorf("%s: want counting back within %v", p.table, recovery)
 			}
 		})

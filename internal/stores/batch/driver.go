@@ -23,6 +23,8 @@ type Driver struct {
 	Server func(key string) string
 	// HasOldKeys, if set, reports whether any key of format 1 is alive. It may be slow.
 	HasOldKeys func(context.Context) (bool, error)
+	// Reconnect, if set, is told of each probe that fails. It may write to key.
+	Reconnect func(key string, cause error)
 
 	Grouping Grouping
 	// Calls is how many batches of one group may be in the store at once.

@@ -40,6 +40,9 @@ func (b *Batcher) probe(failed string) error {
 	}()
 	<-batch.done
 	call.collect()
+	if call.Err != nil && b.driver.Reconnect != nil {
+		b.driver.Reconnect(call.Key, call.Err)
+	}
 	return call.Err
 }
 

@@ -41,6 +41,17 @@ func (c *call) sending() bool {
 	return c.sent
 }
 
+// receiptArguments are the script's last ones.
+func (c *call) receiptArguments() []string {
+	switch {
+	case c.receipt == "":
+		return nil
+	case c.inDoubt:
+		return []string{c.receipt, "again"}
+	}
+	return []string{c.receipt}
+}
+
 // newReceipt returns a new key in the hash slot of key.
 func newReceipt(key string) string {
 	return fmt.Sprintf("%s%s{%s}%016x", keyhash.PrefixOf(key), keyhash.Prefix, key, rand.Uint64())

@@ -45,6 +45,7 @@ func Driver(client redis.UniversalClient) batch.Driver {
 			}
 			s.run(b, goRedis{c})
 		}
+		driver.Reconnect = func(key string, cause error) { dropIdle(c, key, cause) }
 		if viewsKeepHooks() {
 			views := &views{client: c}
 			driver.RunAlone = func(b *batch.Batch) { s.run(b, goRedis{views.within(b.Timeout())}) }
@@ -159,8 +160,8 @@ func newCommand(ctx context.Context, c *call) *command {
 		args = append(args, c.entries[i].Key)
 	}
 	args = append(args, operations{c})
-	if c.receipt != "" {
-		args = append(args, c.receipt)
+	for _, arg := range c.receiptArguments() {
+		args = append(args, arg)
 	}
 	return &command{redis.NewStringCmd(ctx, args...), c}
 }

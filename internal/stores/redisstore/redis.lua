@@ -2,6 +2,7 @@
 -- each operation found. The caller works out the answers from that.
 --
 -- ARGV[1] is the operations, as call.go writes them. ARGV[2], if given, names a receipt.
+-- ARGV[3] is given if the call has been sent before.
 --
 -- miniredis makes the assignments of a list one by one, so no list both reads a
 -- variable and sets it in another place.
@@ -15,6 +16,11 @@ local asks, now, expected, at = read('<Bdd', input, #keys + 1)
 if receipt then
   local reply = redis.pcall('MGET', receipt)[1]
   if reply then return reply end
+  -- It may also have run on a server that refuses receipts. These then fail.
+  if ARGV[3] then
+    call('MGET', receipt)
+    call('DEL', receipt)
+  end
 end
 
 -- Some services refuse TIME.

@@ -53,7 +53,9 @@ func RueidisDriver(client any) (batch.Driver, error) {
 	}
 	driver := batch.Driver{Calls: mostCalls, Run: func(b *batch.Batch) { s.run(b, r) }}
 	driver.HasOldKeys = r.hasOldKeys
-	if s.sharding.clustered {
+	if !s.sharding.clustered {
+		driver.Reconnect = r.hangUp
+	} else {
 		slots := new(slotMap)
 		driver.Server = slots.masterOf
 		driver.Run = func(b *batch.Batch) {
@@ -129,9 +131,7 @@ func (r *rueidis) command(c *call) reflect.Value {
 		words = append(words, c.entries[i].Key)
 	}
 	words = append(words, string(c.operations))
-	if c.receipt != "" {
-		words = append(words, c.receipt)
-	}
+	words = append(words, c.receiptArguments()...)
 	command := addWords(r.arbitrary, r.builder, words[:3])
 	command = addWords(r.keys, command, words[3:3+n])
 	command = addWords(r.args, command, words[3+n:])
