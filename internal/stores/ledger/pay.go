@@ -20,8 +20,8 @@ const (
 
 // payment is the paying of some debts, which requests for their keys wait for.
 type payment struct {
-	done    chan struct{}
-	failure batch.Answer
+	done     chan struct{}
+	failures map[uint64]batch.Answer // by Step.Local
 }
 
 // Owing returns how many keys have debts.
@@ -111,15 +111,15 @@ func (l *Ledger) payFirst(step *Step) batch.Answer {
 			p = l.pay([]*debt{d})
 		}
 		<-p.done
-		if p.failure.Err != nil {
-			return batch.Answer{Err: p.failure.Err, Reported: p.failure.Reported || !mine}
+		if failure, failed := p.failures[step.Local]; failed {
+			return batch.Answer{Err: failure.Err, Reported: failure.Reported || !mine}
 		}
 	}
 }
 
 // pay sends those of debts that nobody else has begun on.
 func (l *Ledger) pay(debts []*debt) *payment {
-	p := &payment{done: make(chan struct{})}
+	p := &payment{done: make(chan struct{}), failures: map[uint64]batch.Answer{}}
 	defer close(p.done)
 	var steps []*Step
 	now := clock.Now()
@@ -140,7 +140,7 @@ func (l *Ledger) pay(debts []*debt) *payment {
 			l.remember(step)
 		}
 		if batch.Faults(step.Err) {
-			p.failure = step.Answer
+			p.failures[step.Local] = step.Answer
 		}
 		l.settle(step)
 	}
