@@ -3,6 +3,7 @@ package batch
 import (
 	"context"
 	"errors"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -41,6 +42,8 @@ type Batch struct {
 	firstKey string
 	entries  []Entry
 	single   [1]Entry // spares a lone request an allocation
+
+	callers sync.WaitGroup // who have yet to take their answers, if the Driver gathers
 
 	sealed     bool // belongs to the goroutine that runs the batch
 	sending    atomic.Uint32
@@ -116,6 +119,9 @@ func (b *Batch) Lose(err error) {
 func (b *Batch) add(call *Call) {
 	key := call.Key
 	call.batch = b
+	if b.batcher.driver.Gathers {
+		b.callers.Add(1)
+	}
 	earlier := b.lastWith(key)
 	for i, depth := earlier, 0; i >= 0 && depth < mergeDepth; i, depth = b.entries[i].earlier, depth+1 {
 		if op := &b.entries[i].Op; op.Like(&call.Op) && op.Cost <= mostMergedCost {

@@ -53,6 +53,9 @@ type Answer struct {
 func (c *Call) collect() {
 	b := c.batch
 	c.batch = nil
+	if b.batcher.driver.Gathers {
+		defer b.callers.Done()
+	}
 	if !b.finished.Load() {
 		c.Answer = Answer{Err: ErrTimeout, Sent: b.sending.Load() != withdrawn, Reported: b.reported.Swap(true)}
 		return

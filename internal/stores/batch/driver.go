@@ -30,6 +30,9 @@ type Driver struct {
 	// Calls is how many batches of one group may be in the store at once.
 	// With 1, the next batch waits even for a call that has timed out.
 	Calls int
+	// Gathers makes the next batch wait until the callers of the last have run. It
+	// is for a store whose calls are so slow that to miss one costs more than that.
+	Gathers bool
 }
 
 // Grouping says which operations may share a batch.

@@ -117,6 +117,7 @@ func (b *Batcher) send(l *lane, burst bool) {
 	for batch := b.next(l, true); batch != nil; batch = b.next(l, false) {
 		batch.run(b.driver.Run)
 		b.finish(batch)
+		batch.callers.Wait()
 		if b.driver.Grouping == ByServer {
 			runtime.Gosched()
 		}

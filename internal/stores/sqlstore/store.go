@@ -58,7 +58,7 @@ func newStore(p pool, system System, table string) *Store {
 // Driver counts in s. A second transaction at once would only wait for the
 // first one's locks, and halve the size of each.
 func (s *Store) Driver() batch.Driver {
-	return batch.Driver{Calls: 1, Run: s.run, HasOldKeys: s.hasOldKeys}
+	return batch.Driver{Calls: 1, Gathers: true, Run: s.run, HasOldKeys: s.hasOldKeys}
 }
 
 func (s *Store) hasOldKeys(ctx context.Context) (bool, error) {
