@@ -4,6 +4,8 @@ import (
 	"context"
 	"reflect"
 	"time"
+
+	"github.com/limiter/limiter/internal/text"
 )
 
 // We reach pgx by reflection, so that an app without Postgres does not depend on
@@ -74,7 +76,7 @@ func queryPgx(ctx context.Context, conn reflect.Value, statements string) ([][]s
 	for i, fields := range rows {
 		table[i] = make([]string, len(fields))
 		for j, field := range fields {
-			table[i][j] = string(field)
+			table[i][j] = text.String(field) // which ReadAll has copied
 		}
 	}
 	return table, nil

@@ -28,29 +28,23 @@ func (postgres) begin(ctx context.Context, c *session, timeout time.Duration) er
 	return c.queue(ctx, fmt.Sprintf(statement, min(max(10*timeout, 10*time.Second), time.Hour).Milliseconds()))
 }
 
-// The keys wait in a setting, so that the text of the query never changes. pgx
-// behind a wrapper prepares each text that it has not seen.
-const settingKeys = "(SELECT current_setting('limiter.keys')::text[])::text[]"
-
-// seed gives each key a row and locks it, in one statement, so that the row cannot
-// be deleted between the two. WHERE false locks a row and does not rewrite it.
-func (p postgres) seed(ctx context.Context, c *session, keys []string) error {
-	return c.queue(ctx, "SELECT set_config('limiter.keys', "+array(keys)+", true) IS NULL; "+
-		"INSERT INTO "+p.table+" (k, v, e) SELECT k, '', 1 FROM unnest("+settingKeys+") AS k ON CONFLICT (k) DO UPDATE SET e = 1 WHERE false")
-}
-
 func (p postgres) lock(ctx context.Context, c *session, keys []string) ([]row, error) {
-	if err := p.seed(ctx, c, keys); err != nil {
+	// The keys go in a setting, so that the text of the query never changes. pgx
+	// behind a wrapper prepares each text that it has not seen.
+	if err := c.queue(ctx, "SELECT set_config('limiter.keys', "+array(keys)+", true) IS NULL"); err != nil {
 		return nil, err
 	}
-	return parseRows(c.query(ctx, "SELECT k, encode(v, 'hex'), e FROM "+p.table+" WHERE k = ANY ("+settingKeys+")"))
+	return parseRows(c.query(ctx, p.seed("current_setting('limiter.keys')")+" RETURNING k, encode(v, 'hex'), e"))
 }
 
 func (p postgres) await(ctx context.Context, c *session, keys []string, wait time.Duration) error {
-	if err := c.queue(ctx, fmt.Sprint("SET LOCAL lock_timeout = ", max(wait.Milliseconds(), 1))); err != nil {
-		return err
-	}
-	return p.seed(ctx, c, keys)
+	return c.queue(ctx, fmt.Sprintf("SET LOCAL lock_timeout = %d; %s", max(wait.Milliseconds(), 1), p.seed(array(keys))))
+}
+
+// seed gives each key a row and locks it, in one statement, so that the row cannot
+// be deleted between the two.
+func (p postgres) seed(keys string) string {
+	return "INSERT INTO " + p.table + " AS t (k, v, e) SELECT k, '', 1 FROM unnest(" + keys + "::text[]) AS k ON CONFLICT (k) DO UPDATE SET e = t.e"
 }
 
 // write is an upsert, because that always uses the index. A join might scan the table.
