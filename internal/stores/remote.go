@@ -33,6 +33,7 @@ var connections sync.Map
 // connect joins the limiters that count through client.
 func (s *Store) connect(label string, client any, driver batch.Driver) *remote {
 	o := &s.options
+	driver.Warn = o.Log.Warn
 	conn := new(connection)
 	conn.Batcher = batch.New(driver, o.Timeout, func(cause error) { announce(conn.users(), cause) })
 	conn.old = legacy.NewStore(conn.Batcher, driver.HasOldKeys)

@@ -80,6 +80,13 @@ func (b *Batch) Context() context.Context { return b.done }
 // Timeout is how long the store has to answer.
 func (b *Batch) Timeout() time.Duration { return b.batcher.Timeout() }
 
+// Warn logs a fault that no call fails for.
+func (b *Batch) Warn(format string, args ...any) {
+	if warn := b.batcher.driver.Warn; warn != nil {
+		warn(format, args...)
+	}
+}
+
 // Server names the server that holds the batch's keys.
 func (b *Batch) Server() string { return b.lane.server }
 

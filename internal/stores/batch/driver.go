@@ -25,6 +25,8 @@ type Driver struct {
 	HasOldKeys func(context.Context) (bool, error)
 	// Reconnect, if set, is told of each probe that fails. It may write to key.
 	Reconnect func(key string, cause error)
+	// Warn, if set, logs for the driver. It is the limiter that sets it.
+	Warn func(format string, args ...any)
 
 	Grouping Grouping
 	// Calls is how many batches of one group may be in the store at once.

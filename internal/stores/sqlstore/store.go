@@ -36,8 +36,9 @@ type Store struct {
 	joining   atomic.Int32
 	droppedAt atomic.Int64 // Unix nanoseconds
 
-	sweeps    bool         // no driver deletes the expired rows
-	nextSweep atomic.Int64 // Unix seconds
+	sweeps       bool         // no driver deletes the expired rows
+	nextSweep    atomic.Int64 // Unix seconds
+	failedSweeps int          // in a row; belongs to the sweep that is running
 }
 
 // newStore takes the table as SQL, and so already quoted.
@@ -87,7 +88,7 @@ func (s *Store) run(b *batch.Batch) {
 	}
 	switch {
 	case err == nil:
-		s.sweepIfDue()
+		s.sweepIfDue(b)
 	case errors.Is(err, errInDoubt):
 		b.Lose(err)
 	default:

@@ -4,6 +4,8 @@ import (
 	"context"
 	"math"
 	"time"
+
+	"github.com/limiter/limiter/internal/stores/batch"
 )
 
 const (
@@ -11,16 +13,25 @@ const (
 	sweepTimeout = 5 * time.Second
 	// fewRows are left for the next sweep.
 	fewRows = 100
+	// warnEvery is in failed sweeps, and so at least ten minutes.
+	warnEvery = 600
 )
 
 // sweepIfDue follows a batch, so that an idle limiter needs no goroutine and no Close.
-func (s *Store) sweepIfDue() {
+func (s *Store) sweepIfDue(b *batch.Batch) {
 	due := s.nextSweep.Load()
 	if !s.sweeps || time.Now().Unix() < due || !s.nextSweep.CompareAndSwap(due, math.MaxInt64) {
 		return
 	}
 	go func() {
-		_ = s.sweep()
+		err := s.sweep()
+		s.failedSweeps++
+		if err == nil {
+			s.failedSweeps = 0
+		}
+		if s.failedSweeps%warnEvery == 2 { // the first may only be an outage, or the app's end
+			b.Warn("cannot delete the expired rows of %s, so that table keeps growing; check that the database's user may DELETE from it: %q", s.table, err)
+		}
 		s.nextSweep.Store(time.Now().Unix() + sweepEvery)
 	}()
 }

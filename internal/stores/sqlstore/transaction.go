@@ -8,7 +8,7 @@ import (
 	"time"
 )
 
-var errInDoubt = errors.New("the commit may have taken effect")
+var errInDoubt = errors.New("the commit was not confirmed")
 
 // mostFailures gets past connections that died in the pool.
 const mostFailures = 3
