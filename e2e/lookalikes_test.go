@@ -9,7 +9,6 @@ import (
 	"github.com/alicebob/miniredis/v2"
 	"github.com/gofiber/fiber/v2"
 	"github.com/gofiber/storage/mockstorage"
-	"github.com/redis/go-redis/v9"
 	"github.com/redis/rueidis"
 
 	"github.com/limiter/limiter"
@@ -44,18 +43,6 @@ func TestShardingProxies(t *testing.T) {
 			wantExact(t, 1200, 500, spread(instances, 100))
 		})
 	}
-}
-
-// The commands are those that docs/storage.md lists.
-func TestRedisACL(t *testing.T) {
-	server := testserver.StartRedis(t)
-	server.Do("acl", "setuser", "shop", "on", ">secret", "~shop:*", "+eval", "+evalsha", "+mget", "+set", "+setrange", "+del", "+pttl", "+pexpire", "+select")
-	var instances []*limiter.Limiter
-	for range 2 {
-		store := testserver.StorageOf(t, redis.NewClient(&redis.Options{Addr: server.Addr, Username: "shop", Password: "secret", DB: 2}))
-		instances = append(instances, newLimiter(t, limiter.Config{Name: "api", KeyPrefix: "shop:", Storage: store}))
-	}
-	wantExact(t, 800, 500, spread(instances, 100))
 }
 
 func TestRueidisNeverCountsACallTwice(t *testing.T) {

@@ -26,6 +26,7 @@ func testSQLServer(t *testing.T, d database) {
 	t.Run("OpenAtOnce", d.openAtOnce)
 	t.Run("SweepPassesALockedRow", d.sweepPassesALockedRow)
 	t.Run("LockedRows", d.lockedRows)
+	t.Run("Grants", d.grants)
 	t.Run("Failover", d.failover)
 }
 

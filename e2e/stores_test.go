@@ -182,6 +182,7 @@ func testMariaDB(t *testing.T) {
 	testExact(t, driver, bare)
 	testSQL(t, mysqlAt(dsn))
 	testSQLServer(t, mysqlAt(dsn))
+	t.Run("IndexForTheDriver", func(t *testing.T) { indexForMySQLDriver(t, mysqlAt(dsn)) })
 	if deadlocks := number(t, mysqlAt(dsn).connect(t), "SELECT count FROM information_schema.innodb_metrics WHERE name = 'lock_deadlocks'"); deadlocks != 0 {
 		t.Errorf("the server had %d deadlocks, want none", deadlocks)
 	}
