@@ -50,7 +50,7 @@ func TestRedisFailsOverBehindOneName(t *testing.T) {
 			defer signal(t, old, syscall.SIGCONT) // go-redis cannot close while it waits for a reply
 			c.fail(t, old)
 			proxy.Retarget(promoted.Addr)
-			if !countsWithin(t, l, recovery, "k") {
+			if !countsAgain(t, l, "k") {
 				t.Fatalf("want counting back within %v", recovery)
 			}
 			for range 30 {

@@ -89,9 +89,9 @@ func (p sharedPool) hold(t *testing.T, n int) (release func()) {
 	}
 }
 
-// countsWithin reports whether the store counts the key before the limit is up.
-func countsWithin(t *testing.T, l *limiter.Limiter, limit time.Duration, key string) bool {
-	for deadline := time.Now().Add(limit); time.Now().Before(deadline); time.Sleep(10 * time.Millisecond) {
+// countsAgain reports whether the store counts the key within the time for a recovery.
+func countsAgain(t *testing.T, l *limiter.Limiter, key string) bool {
+	for deadline := time.Now().Add(recovery); time.Now().Before(deadline); time.Sleep(10 * time.Millisecond) {
 		if _, degraded := burst(t, 1, always(l, key)); degraded == 0 {
 			return true
 		}
@@ -243,7 +243,7 @@ func (d database) lockedRows(t *testing.T) {
 		}
 		burst(t, 50, from(1)) // the first timeout
 		for key := 2; key <= 50; key++ {
-			if !countsWithin(t, p.Limiter, recovery, fmt.Sprint(key)) {
+			if !countsAgain(t, p.Limiter, fmt.Sprint(key)) {
 				t.Errorf("%s: key %d is not locked, and does not count", p.table, key)
 				return
 			}
@@ -257,7 +257,7 @@ func (d database) lockedRows(t *testing.T) {
 	})
 	unlock()
 	together(pools, func(p sharedPool) {
-		if !countsWithin(t, p.Limiter, recovery, "0") || !countsWithin(t, p.Limiter, recovery, "1") {
+		if !countsAgain(t, p.Limiter, "0") || !countsAgain(t, p.Limiter, "1") {
 			t.Errorf("%s: want the keys to count again once their rows are free", p.table)
 		}
 	})
@@ -290,7 +290,7 @@ func (d database) failover(t *testing.T) {
 		demote()
 		proxy.Retarget(loopback.FindString(d.address))
 		together(pools, func(p sharedPool) {
-			if !countsWithin(t, p.Limiter, recovery, "after") {
+			if !countsAgain(t, p.Limiter, "after") {
 				t.Errorf("%s: want counting back within %v", p.table, recovery)
 			}
 		})
@@ -312,4 +312,16 @@ func (d database) failover(t *testing.T) {
 			return err != nil
 		})
 	})
+}
+
+// Each attempt gets as far as its commit, which a reader holds up.
+func TestSQLiteReaderCannotHoldARequestForEver(t *testing.T) {
+	t.Parallel()
+	d := sqliteAt(t.TempDir() + "/limits.db?_busy_timeout=0")
+	l := newLimiter(t, limiter.Config{Name: "api", Counter: d.counter(t, d.connect(t), "limits"), StorageTimeout: 200 * time.Millisecond})
+	giveUp := time.AfterFunc(patient/4, keepLocked(t, d.connect(t), "SELECT count(*) FROM limits"))
+	defer giveUp.Stop()
+	if _, degraded := burst(t, 1, always(l, "k")); degraded != 1 {
+		t.Error("the request waited for the reader, want it to time out")
+	}
 }

@@ -25,7 +25,8 @@ const (
 
 // New returns a Counter for limiter.Config.Counter, and creates the table if it
 // is missing. Give the same Counter to all your limiters: together they then use
-// at most two of db's connections. It deletes expired rows, and never closes db.
+// two of db's connections, and keep one while requests arrive if db has a bound of
+// four or more. It deletes expired rows, and never closes db.
 //
 // table is a name, or a schema and a name with a dot between. It is quoted for
 // you. ctx bounds only this call.

@@ -12,7 +12,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -74,13 +73,19 @@ func (s *Store) run(b *batch.Batch) {
 		b.Progress()
 	}
 	var keys []string
-	connected := sync.OnceFunc(func() {
-		b.Progress()
-		keys = s.freeKeys(b) // with those who came meanwhile
-	})
+	furthest := 0 // an attempt that gets no further than the last must not put the timeout off
 	err := s.transact(b.Context(), b.Timeout(), func(c *session) (bool, error) {
-		connected()
-		return s.count(c, b, keys)
+		if furthest == 0 {
+			keys = s.freeKeys(b) // with those who came while we connected
+		}
+		steps := 0
+		return s.count(c, b, keys, func() {
+			steps++
+			if steps > furthest {
+				furthest = steps
+				b.Progress()
+			}
+		})
 	})
 	if _, remote := s.dialect.(server); remote && b.Context().Err() != nil {
 		go s.dropIdle()
@@ -109,7 +114,8 @@ func (s *Store) freeKeys(b *batch.Batch) []string {
 
 // count answers the batch inside a transaction, and reports whether it wrote.
 // It turns away the entries whose keys are left out.
-func (s *Store) count(c *session, b *batch.Batch, keys []string) (wrote bool, err error) {
+func (s *Store) count(c *session, b *batch.Batch, keys []string, progress func()) (wrote bool, err error) {
+	progress()
 	values := make(map[string]*batch.Value, len(keys))
 	for _, key := range keys {
 		values[key] = new(batch.Value)
@@ -121,7 +127,7 @@ func (s *Store) count(c *session, b *batch.Batch, keys []string) (wrote bool, er
 		if err != nil {
 			return false, err
 		}
-		b.Progress()
+		progress()
 		for _, r := range rows {
 			if value := values[s.dialect.fold(r.key)]; value != nil && !r.expired(now) {
 				*value = batch.Read(r.value)
@@ -150,7 +156,7 @@ func (s *Store) count(c *session, b *batch.Batch, keys []string) (wrote bool, er
 		if err := s.dialect.write(b.Context(), c, part); err != nil {
 			return false, err
 		}
-		b.Progress()
+		progress()
 	}
 	if len(changed) > 0 && !b.Send() { // the commit comes next
 		return false, batch.ErrNotSent
