@@ -89,6 +89,11 @@ type Config struct {
 	DryRun bool
 	// Observer is told of each decision and each storage fault.
 	Observer Observer
+	// Thresholds are percentages of each limit that has a Period, such as 80 and 100.
+	Thresholds []int
+	// OnThreshold is called when a key reaches one of Thresholds: by one instance, once
+	// in a period, and on a goroutine of its own.
+	OnThreshold func(Threshold)
 
 	// Storage holds the counters. Default: a table in this process, which
 	// Prefork children share.
@@ -115,6 +120,7 @@ func (c *Config) options() *engine.Options {
 			Max: c.Max, Expiration: c.Expiration, Window: c.Window, Limits: c.Limits, LimitEnv: c.LimitEnv, Lockout: c.Lockout, Name: c.Name,
 			Sliding:    c.LimiterMiddleware != nil && c.LimiterMiddleware.slides(),
 			RetryAfter: c.RetryAfter, DryRun: c.DryRun, Observer: c.Observer,
+			Thresholds: c.Thresholds, OnThreshold: c.OnThreshold,
 			Storage: c.Storage, Counter: c.Counter, Secret: c.Secret, KeyPrefix: c.KeyPrefix, MaxKeys: c.MaxKeys,
 			OnStorageError: c.OnStorageError, StorageTimeout: c.StorageTimeout,
 		},

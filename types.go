@@ -14,6 +14,8 @@ type (
 	Period = core.Period
 	// Result is a key's standing with a limiter.
 	Result = core.Result
+	// Threshold says that a key has reached a share of a calendar limit.
+	Threshold = core.Threshold
 	// Key names a counter outside a request. See [IPKey], [UserKey] and the like.
 	Key = core.Key
 	// ID is the types of a user's or an organization's ID.

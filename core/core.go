@@ -28,6 +28,14 @@ type Limit struct {
 	Period Period
 	// Zone is the calendar's time zone. Default: UTC.
 	Zone *time.Location
+	// Anchor makes each Period start from this moment, such as a billing date, and not
+	// from midnight on its first day. A month starts on the Anchor's day and time in
+	// Zone, or on the last day of a month that is too short. A changed Anchor applies
+	// at once, and keeps the running count.
+	Anchor time.Time
+
+	// Soft makes a window or a period count past Max, and never refuse. It is for plans that allow overage.
+	Soft bool
 
 	// InFlight makes this Max requests at once. A slot is held while the handler runs,
 	// and after that only while a streamed body is being written or an upgraded
@@ -57,10 +65,12 @@ const (
 type Result struct {
 	// Allowed says that the request was admitted, or for a peek that one would be.
 	Allowed bool
-	// Name is the Limit's Name, else the limiter's.
-	Name string
-	// Limit is Max, or a bucket's Burst.
+	// Limiter is the limiter's name. Name is the Limit's Name, else the limiter's.
+	Limiter, Name string
+	// Limit is Max plus Granted, or a bucket's Burst.
 	Limit int
+	// Granted is what Grant has added for this window or period.
+	Granted int
 	// Used is what the key has used, whether or not it is blocked. It can be above Limit.
 	Used      int
 	Remaining int
@@ -78,6 +88,17 @@ type Result struct {
 	TooLarge bool
 	// Degraded says that the store failed, and OnStorageError decided.
 	Degraded bool
+}
+
+// Threshold says that a key has reached a share of a calendar limit.
+type Threshold struct {
+	// Percent is one of Config.Thresholds.
+	Percent int
+	// Result is the key's standing under that limit, just afterwards.
+	Result
+	Key Key
+	// Value is what was counted by, such as a user's ID. The parts of a joined key have spaces between them.
+	Value string
 }
 
 // Policy says what a limiter does while its store fails.

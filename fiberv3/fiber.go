@@ -40,6 +40,7 @@ var framework = &web.Fiber[fiber.Ctx]{
 
 	NewError:  func(status int, message string) error { return fiber.NewError(status, message) },
 	StatusOf:  web.StatusOf(func(e *fiber.Error) int { return e.Code }),
+	Refusing:  dropFreshSession,
 	Abandoned: fiber.Ctx.IsAbandoned,
 }
 

@@ -63,21 +63,22 @@ func (l *Limiter) Handler() fiber.Handler { return l.handler }
 // handle is the request path.
 func (l *Limiter) handle(c fiber.Ctx) (err error) {
 	record := request.Enter(c.RequestCtx())
-	defer func() {
-		// After a timeout the handler can still reach the record. sse abandons c too.
-		if !c.IsAbandoned() || c.RequestCtx().LastTimeoutErrorResponse() == nil {
-			record.Leave(err, framework.StatusOf) // the outermost limiter writes the headers
-		}
-	}()
+	defer func() { leave(c, record, err) }() // the outermost limiter writes the headers
 
 	switch step, visit := l.engine.Decide(c, c.App().Server(), record); step { // scope, key, limit, count
 	case engine.Refuse:
-		dropFreshSession(c)
 		return l.engine.Refuse(c, visit)
 	case engine.Follow:
 		return l.engine.Follow(c, visit) // runs the handler, then perhaps refunds
 	}
 	return c.Next()
+}
+
+func leave(c fiber.Ctx, record *request.Record, err error) {
+	// After a timeout the handler can still reach the record. sse abandons c too.
+	if !c.IsAbandoned() || c.RequestCtx().LastTimeoutErrorResponse() == nil {
+		record.Leave(err, framework.StatusOf)
+	}
 }
 
 // Peek returns what is left for the request's key, and uses nothing.

@@ -5,6 +5,7 @@ package standalone
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/limiter/limiter/internal/counting"
@@ -14,6 +15,7 @@ import (
 
 type (
 	limiterLink = counting.Link[counting.Limiter]
+	claimLink   = counting.Link[counting.Claim]
 	holdLink    = counting.Link[counting.Hold]
 )
 
@@ -99,14 +101,47 @@ func (l *Limiter) Reserve(ctx context.Context, key Key, cost int, limits ...Limi
 	return h, err
 }
 
+// Claim returns a cost to take from a key, for [ReserveAll]. It takes nothing by itself.
+func (l *Limiter) Claim(key Key, cost int, limits ...Limit) Claim {
+	return Claim{counting.LinkTo(&counting.Claim{Limiter: l.inner(), Key: key, Cost: cost, Limits: slices.Clone(limits)})}
+}
+
+// Claim is a cost to take from one key of one limiter. Make it with [Limiter.Claim].
+type Claim struct{ claimLink }
+
+// ReserveAll is [Limiter.Reserve] for up to 16 claims: it takes all of them, or none.
+// There is a Hold for each. After a refusal, every Hold has the Result of the claim that
+// refuses for longest, whose Limiter says which that is.
+func ReserveAll(ctx context.Context, claims ...Claim) ([]Hold, error) {
+	inner := make([]*counting.Claim, len(claims))
+	for i, claim := range claims {
+		inner[i] = counting.Follow(claim.claimLink)
+	}
+	reserved, err := counting.ReserveAll(ctx, inner)
+	holds := make([]Hold, len(claims))
+	for i, r := range reserved {
+		holds[i] = Hold{r.Result, counting.LinkTo(r.Hold)}
+	}
+	return holds, err
+}
+
+// Grant raises one limit by amount for this key, until its window or period ends. Grants
+// add up. Pass the Limit as the key's plan has it. It cannot be a bucket, or InFlight.
+//
+// If the store fails, Grant returns an error and does not try again. The store may still
+// have got the call, so read Result.Granted before you repeat it.
+func (l *Limiter) Grant(ctx context.Context, key Key, amount int, limit Limit) error {
+	return l.inner().Grant(ctx, key, amount, limit)
+}
+
 // HashOf returns the hash that events, logs and the dashboard show for a key. The
 // limits matter only on a [storage.IncrementFunc].
 func (l *Limiter) HashOf(key Key, limits ...Limit) (KeyHash, error) {
 	return l.inner().HashOf(key, limits)
 }
 
-// Shutdown frees the slots that this process holds, and writes back what it counted
-// while the store was down. It keeps trying until ctx ends, and then says what was
+// Shutdown frees the slots that this process holds, writes back what it counted
+// while the store was down, and waits for OnThreshold. It keeps trying until ctx ends, and then says what was
 // left. Call it when no more work is coming; the Limiter can still be used afterwards.
 func (l *Limiter) Shutdown(ctx context.Context) error { return l.inner().Shutdown(ctx) }
 

@@ -29,6 +29,7 @@ func (r *Record) adjust(op *Op) (changed bool) {
 		if !u.count.change(change, op) {
 			continue
 		}
+		u.count.pass(change.Limit, op.Thresholds)
 		r.write(&u)
 		changed = true
 		if change.Amount < 0 && change.Limit.Algorithm != InFlight && op.At < r.LockedUntil {
@@ -60,6 +61,9 @@ func (r *Record) adopt(op *Op) (changed bool) {
 func (c *Count) change(change *Change, op *Op) bool {
 	amount := float64(float64(change.Amount) * float64(1+op.Repeats))
 	switch {
+	case op.Kind == Grant:
+		c.Granted = int64(min(float64(c.Granted)+amount, MaxCount))
+		return true
 	case change.Limit.Algorithm == Bucket:
 		return c.changeBucket(change.Limit, amount, change.Mark)
 	case amount < 0:

@@ -1,15 +1,22 @@
 package storage
 
-import "slices"
+import (
+	"math"
+	"slices"
+)
 
 // Apply is the one step: it makes op's change, writes the answer to res, and reports
 // whether r has to be stored. The Redis script makes the same change.
 func (r *Record) Apply(op *Op, res *Result) (changed bool) {
-	if op.Kind > Peek {
-		changed = r.amend(op)
-	}
 	if len(res.Usages) != len(op.Limits) {
 		res.Usages = slices.Grow(res.Usages[:0], len(op.Limits))[:len(op.Limits)]
+	}
+	for i := 0; len(op.Thresholds) > 0 && i < len(op.Limits); i++ {
+		r.read(&op.Limits[i], op.At, &res.Usages[i])
+		res.Usages[i].From = res.Usages[i].count.Reported
+	}
+	if op.Kind > Peek {
+		changed = r.amend(op)
 	}
 
 	// Of the requests that op stands for, room is how many fit. To find no slot is no offence.
@@ -21,6 +28,7 @@ func (r *Record) Apply(op *Op, res *Result) (changed bool) {
 	for i := range op.Limits {
 		l, u := &op.Limits[i], &res.Usages[i]
 		r.read(l, op.At, u)
+		u.moved = op.Kind <= Peek && u.count.follow(l, op.At)
 		u.measure(&u.count, op.At)
 		fit := u.room(l.CostOf(op.Cost), requests)
 		room = min(room, fit)
@@ -46,7 +54,8 @@ func (r *Record) Apply(op *Op, res *Result) (changed bool) {
 func (p *Penalty) wait(now int64) int64 { return max(p.BlockedUntil, p.LockedUntil, now) - now }
 
 // TakeAlone is [Record.Apply] for the commonest step: a single Take that has one
-// limit, on a record that is just that limit's count. It begins no lockout.
+// limit, on a record that is just that limit's count. It begins no lockout, and
+// knows no thresholds or changes of Anchor. It can also Peek.
 func (c *Count) TakeAlone(op *Op, res *Result) (changed bool) {
 	l, u := &op.Limits[0], &res.Usages[0]
 	u.Limit = l
@@ -56,39 +65,42 @@ func (c *Count) TakeAlone(op *Op, res *Result) (changed bool) {
 	u.measure(c, op.At)
 	cost := l.CostOf(op.Cost)
 	room := u.room(cost, 1)
-	changed = u.use(c, room*cost)
-	res.Allowed, res.Blocked, res.Dropped = room == 1, false, false
+	changed = op.Kind == Take && u.use(c, room*cost)
+	res.Allowed, res.Blocked, res.Dropped, res.Passed = room == 1, false, false, false
 	u.report(c, op.At, cost, res.Allowed)
 	return changed
 }
 
 // measure works out what is used and what is left.
 func (u *Usage) measure(c *Count, now int64) {
-	size := u.Limit.Max
+	u.Size = u.Limit.Max + min(c.Granted, math.MaxInt64-u.Limit.Max)
 	switch {
 	case c.Algorithm == Bucket:
-		size, u.Used = u.Limit.Burst, c.missing(u.Limit)
+		u.Size, u.Used = u.Limit.Burst, c.missing(u.Limit)
 	case c.Previous == 0:
 		u.Used = int64(c.Used)
 	default:
 		u.Used = c.inView(u.Limit, now)
 	}
-	u.Remaining = max(size-u.Used, 0)
+	u.Remaining = max(u.Size-u.Used, 0)
 }
 
 // use reports whether it has changed c.
 func (u *Usage) use(c *Count, amount int64) bool {
 	c.Used += float64(amount)
 	u.Used += amount
-	u.Remaining -= amount
+	u.Remaining = max(u.Remaining-amount, 0)
 	return c.Algorithm == Bucket && c.keepUntilFull(u.Limit) || amount > 0
 }
 
 // room returns how many requests of a cost fit, up to most.
 func (u *Usage) room(cost, most int64) int64 {
-	left := min(u.Remaining, max(MaxCount-u.Used, 0))
+	left := max(MaxCount-u.Used, 0)
+	if !u.Limit.Soft {
+		left = min(left, u.Remaining)
+	}
 	switch {
-	case cost > left || u.Limit.Max <= 0:
+	case cost > left || u.Size <= 0 && !u.Limit.Soft:
 		return 0
 	case most == 1 || cost == 0:
 		return most
@@ -100,7 +112,8 @@ func (u *Usage) room(cost, most int64) int64 {
 func (r *Record) take(op *Op, usages []Usage, requests int64) (changed bool) {
 	for i := range usages {
 		u := &usages[i]
-		if u.use(&u.count, requests*u.Limit.CostOf(op.Cost)) {
+		used := u.use(&u.count, requests*u.Limit.CostOf(op.Cost))
+		if passed := u.count.pass(u.Limit, op.Thresholds); passed || used || u.moved {
 			r.write(u)
 			changed = true
 		}
@@ -127,11 +140,14 @@ func (r *Record) lockOut(op *Op) bool {
 
 func (r *Record) report(op *Op, res *Result) {
 	blockedFor := r.wait(op.At)
-	res.Blocked = blockedFor > 0
+	res.Blocked, res.Passed = blockedFor > 0, false
 	for i := range res.Usages {
 		u := &res.Usages[i]
 		cost := u.Limit.CostOf(op.Cost)
 		u.report(&u.count, op.At, cost, res.Allowed || u.room(cost, 1) == 1)
+		if u.To = u.count.Reported; len(op.Thresholds) > 0 && u.To > u.From {
+			res.Passed = true
+		}
 		if res.Blocked {
 			u.block(blockedFor)
 		}
@@ -158,4 +174,28 @@ func (u *Usage) block(wait int64) {
 		u.Wait = wait
 	}
 	u.Fits, u.Remaining = false, 0
+}
+
+// Together carries out n takes on different keys as one: all of them, or else only
+// those that are refused, which use nothing. apply runs the i'th as the given Kind, and
+// reports whether it was allowed. Nothing else may change those keys meanwhile.
+func Together(n int, apply func(i int, kind Kind) bool) {
+	var refused uint64
+	last := n - 1
+	for i := range last {
+		if !apply(i, Peek) {
+			refused |= 1 << i
+		}
+	}
+	if refused == 0 && !apply(last, Take) {
+		return
+	}
+	if refused != 0 && !apply(last, Peek) {
+		refused |= 1 << last
+	}
+	for i := range n {
+		if refused == 0 && i < last || refused&(1<<i) != 0 {
+			apply(i, Take)
+		}
+	}
 }

@@ -26,6 +26,9 @@ var (
 // PeriodAt returns the start and the end of the calendar period that holds now.
 func (l *Limit) PeriodAt(now int64) (start, end int64) {
 	zone := cmp.Or(l.Zone, time.UTC)
+	if l.Anchor != 0 {
+		return anchoredAt(l.Period, time.UnixMicro(l.Anchor).In(zone), now)
+	}
 	place := &spans[(maphash.Comparable(spanSeed, zone)+uint64(l.Period))%uint64(len(spans))]
 	s := place.Load()
 	if s == nil || s.period != l.Period || s.zone != zone || now < s.start || now >= s.end {
@@ -33,6 +36,39 @@ func (l *Limit) PeriodAt(now int64) (start, end int64) {
 		place.Store(s)
 	}
 	return s.start, s.end
+}
+
+// anchoredAt is PeriodAt for periods that start from anchor.
+func anchoredAt(period core.Period, anchor time.Time, now int64) (start, end int64) {
+	meanLength := [...]int64{core.Day: day, core.Week: 7 * day, core.Month: longest / 1200, core.Year: longest / 100}[period]
+	n := int((now - anchor.UnixMicro()) / meanLength)
+	start, end = nthStart(period, anchor, n), nthStart(period, anchor, n+1)
+	for ; start > now; n-- {
+		start, end = nthStart(period, anchor, n-1), start
+	}
+	for ; end <= now; n++ {
+		start, end = end, nthStart(period, anchor, n+2)
+	}
+	return start, end
+}
+
+func nthStart(period core.Period, anchor time.Time, n int) int64 {
+	year, month, dayOfMonth := anchor.Date()
+	switch period {
+	case core.Day:
+		dayOfMonth += n
+	case core.Week:
+		dayOfMonth += 7 * n
+	case core.Month:
+		month += time.Month(n)
+	default:
+		year += n
+	}
+	if period >= core.Month && dayOfMonth > 28 {
+		dayOfMonth = min(dayOfMonth, time.Date(year, month+1, 0, 0, 0, 0, 0, time.UTC).Day())
+	}
+	hour, minute, sec := anchor.Clock()
+	return time.Date(year, month, dayOfMonth, hour, minute, sec, 0, anchor.Location()).UnixMicro()
 }
 
 func spanAt(period core.Period, t time.Time) *span {

@@ -12,7 +12,7 @@ import (
 const (
 	version = 2
 	// The sizes of a head, and of a count without its description.
-	headSize, countSize = 1 + 5*8, 4 + 2 + 4*8 + 1
+	headSize, countSize = 1 + 5*8, 4 + 2 + 5*8 + 2 + 1
 	// longestName is how much of a limit's Name its description has.
 	longestName = 32
 )
@@ -28,7 +28,7 @@ func (r *Record) Encode() State {
 // Bytes returns r as it is stored. They are fresh, since some drivers keep what they
 // are handed, and never empty, since most would then store nothing.
 func (r *Record) Bytes() []byte {
-	b := append(make([]byte, 0, 8+56*len(r.Counts)), version, flag(r.hasHead()))
+	b := append(make([]byte, 0, 8+64*len(r.Counts)), version, flag(r.hasHead()))
 	if r.hasHead() {
 		b = append(b, flag(r.Offending))
 		b = appendNumbers(b, float64(r.BlockedUntil), float64(r.LockedUntil), float64(r.Lockouts), float64(r.BlocksSealed), float64(r.CountsSealed))
@@ -36,7 +36,8 @@ func (r *Record) Bytes() []byte {
 	for i := range r.Counts {
 		c := &r.Counts[i]
 		b = append(binary.LittleEndian.AppendUint32(b, c.ID), byte(c.Algorithm), flag(c.Adopted))
-		b = appendNumbers(b, float64(c.Time), float64(c.Span), c.Used, *c.Earlier())
+		b = appendNumbers(b, float64(c.Time), float64(c.Span), c.Used, *c.Other(), float64(c.Granted))
+		b = binary.LittleEndian.AppendUint16(b, uint16(c.Reported))
 		if c.limit != nil {
 			b = c.limit.AppendDescription(b)
 		} else {
@@ -46,10 +47,13 @@ func (r *Record) Bytes() []byte {
 	return b
 }
 
-// Earlier returns whichever of Previous and Returned c's algorithm uses.
-func (c *Count) Earlier() *float64 {
-	if c.Algorithm == Bucket {
+// Other returns whichever of Previous, Returned and Anchor c's algorithm uses.
+func (c *Count) Other() *float64 {
+	switch c.Algorithm {
+	case Bucket:
 		return &c.Returned
+	case Calendar:
+		return &c.Anchor
 	}
 	return &c.Previous
 }
@@ -58,7 +62,7 @@ func (c *Count) Earlier() *float64 {
 func (l *Limit) AppendDescription(b []byte) []byte {
 	start := len(b)
 	b = append(b, 0)
-	for _, number := range [...]int64{l.Max, l.Window, l.Burst, int64(l.Period)} {
+	for _, number := range [...]int64{l.Max, l.Window, l.Burst, int64(l.Period), l.Anchor, int64(flag(l.Soft))} {
 		b = binary.AppendUvarint(b, uint64(number))
 	}
 	b = append(b, l.Name[:min(len(l.Name), longestName)]...)
@@ -70,7 +74,7 @@ func (l *Limit) AppendDescription(b []byte) []byte {
 // in-process table does not say.
 func (c *Count) Limit() (l Limit, known bool) {
 	rest := []byte(c.description)
-	var numbers [4]int64
+	var numbers [6]int64
 	for i := range numbers {
 		number, size := binary.Uvarint(rest)
 		if size <= 0 || number > math.MaxInt64 {
@@ -78,7 +82,8 @@ func (c *Count) Limit() (l Limit, known bool) {
 		}
 		numbers[i], rest = int64(number), rest[size:]
 	}
-	l = Limit{ID: c.ID, Algorithm: c.Algorithm, Max: numbers[0], Window: numbers[1], Burst: numbers[2], Period: core.Period(numbers[3]), Name: string(rest)}
+	l = Limit{ID: c.ID, Algorithm: c.Algorithm, Max: numbers[0], Window: numbers[1], Burst: numbers[2], Period: core.Period(numbers[3])}
+	l.Anchor, l.Soft, l.Name = numbers[4], numbers[5] == 1, string(rest)
 	return l, l.Window > 0 && l.Window <= longest && (l.Max > 0 || l.Algorithm != Bucket)
 }
 
@@ -106,7 +111,7 @@ func (r *Record) decode(b string) (ours bool) {
 		b = b[headSize:]
 	}
 	for b = b[2:]; b != ""; {
-		var n [4]float64
+		var n [5]float64
 		if len(b) < countSize || Algorithm(b[4]) > Bucket || !readNumbers(n[:], b[6:]) {
 			return false
 		}
@@ -115,7 +120,8 @@ func (r *Record) decode(b string) (ours bool) {
 			return false
 		}
 		c := Count{ID: binary.LittleEndian.Uint32(text.Bytes(b)), Algorithm: Algorithm(b[4]), Adopted: b[5] == 1, description: b[countSize:end]}
-		c.Time, c.Span, c.Used, *c.Earlier() = int64(n[0]), int64(n[1]), n[2], n[3]
+		c.Time, c.Span, c.Used, *c.Other(), c.Granted = int64(n[0]), int64(n[1]), n[2], n[3], int64(n[4])
+		c.Reported = int64(binary.LittleEndian.Uint16(text.Bytes(b[countSize-3:])))
 		r.Counts, b = append(r.Counts, c), b[end:]
 	}
 	return true

@@ -25,7 +25,7 @@ func FuzzStoredValue(f *testing.F) {
 			return
 		}
 		limit := Limit{Algorithm: Algorithm(shape % 5), Max: most, Burst: most, Window: 60 * second, Period: core.Day}
-		op := Op{Kind: Kind(shape / 5 % 7), At: t0, Cost: cost, Limits: []Limit{limit}, Lockout: []int64{second}}
+		op := Op{Kind: Kind(shape / 5 % 8), At: t0, Cost: cost, Limits: []Limit{limit}, Lockout: []int64{second}}
 		op.Changes = []Change{{Limit: &limit, Amount: cost - 2, Mark: Mark{Time: t0 + 500}}}
 		next, res := Apply(StateOf(stored), op)
 		if u := res.Usages[0]; record.Decode(next) != nil || u.Remaining < 0 || u.Remaining > most || !u.Fits && u.Wait < 1 {

@@ -29,12 +29,15 @@ type Limit struct {
 	Algorithm Algorithm
 	// AnyLength says that the ID does not depend on the Window.
 	AnyLength bool
-	Period    core.Period // of a Calendar
+	// Soft says that it never refuses.
+	Soft   bool
+	Period core.Period // of a Calendar
 	// Max is the limit, or the tokens that a bucket gains in each Window. A bucket's is at least 1.
 	Max    int64
 	Window int64
 	Burst  int64
 	Zone   *time.Location // of a Calendar; nil is UTC
+	Anchor int64          // of a Calendar, or 0
 	Name   string
 }
 
@@ -56,9 +59,6 @@ func (l *Limit) CostOf(cost int64) int64 {
 	}
 	return cost
 }
-
-// CanFit reports whether an unused key has room for cost.
-func (l *Limit) CanFit(cost int64) bool { return l.Size() > 0 && l.CostOf(cost) <= l.Size() }
 
 // Length returns the time in which a key can use its whole limit once, or 0 if time does not matter.
 func (l *Limit) Length(now int64) int64 {

@@ -16,6 +16,8 @@ const (
 	Block
 	// Adopt is an Adjust that brings in format 1's counts, once for each limit.
 	Adopt
+	// Grant adds the Amounts of Changes to their limits, until the running windows end.
+	Grant
 	// Unblock ends a block or a lockout.
 	Unblock
 	// Reset clears the record.
@@ -38,8 +40,10 @@ type Op struct {
 	Limits []Limit
 	// Lockout is the lengths of the lockouts that a refusal can begin.
 	Lockout []int64
-	Changes []Change
-	Penalty Penalty
+	// Thresholds are percentages of each Calendar limit, in rising order.
+	Thresholds []int64
+	Changes    []Change
+	Penalty    Penalty
 	// Seal is, for Unblock and Reset, until when to adopt nothing that they have cleared.
 	Seal int64
 }
@@ -69,6 +73,8 @@ type Result struct {
 	Blocked bool
 	// Dropped says that the record was full, and lost a count that had not ended.
 	Dropped bool
+	// Passed says that one of Usages has passed a threshold.
+	Passed bool
 	// Usages has one for each of the Op's Limits.
 	Usages []Usage
 	// Found is the State before the Op. The limiter works its answers out from it.
@@ -77,17 +83,27 @@ type Result struct {
 
 // Usage is a key's standing under one limit, after an [Op].
 type Usage struct {
-	Limit     *Limit
-	Fits      bool
+	Limit *Limit
+	Fits  bool
+	// Size is the Limit's, plus any grant.
+	Size      int64
 	Used      int64
 	Remaining int64
 	// Wait is the time until the Cost fits. If it does, it is the time until the
 	// window ends or the bucket is full.
 	Wait int64
 	Mark Mark
+	// The thresholds above From, and up to To, were passed by this Op.
+	From, To int64
 
 	count Count // as of the Op's time
+	moved bool  // to another Anchor
 	index int   // in the Record, or -1
+}
+
+// CanFit reports whether there would be room for cost, were the key unused.
+func (u *Usage) CanFit(cost int64) bool {
+	return u.Limit.Soft || u.Size > 0 && u.Limit.CostOf(cost) <= u.Size
 }
 
 // Shift moves op to a clock that is ahead by skew.
@@ -102,7 +118,8 @@ func (op *Op) Shift(skew int64) {
 func (op *Op) Like(other *Op) bool {
 	return op.Kind == other.Kind && op.Cost == other.Cost && op.Guessed == other.Guessed &&
 		op.Penalty == other.Penalty && op.Seal == other.Seal &&
-		same(op.Limits, other.Limits) && same(op.Lockout, other.Lockout) && same(op.Changes, other.Changes)
+		same(op.Limits, other.Limits) && same(op.Lockout, other.Lockout) && same(op.Thresholds, other.Thresholds) &&
+		same(op.Changes, other.Changes)
 }
 
 func same[T comparable](a, b []T) bool {

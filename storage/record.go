@@ -52,6 +52,12 @@ type Count struct {
 	Previous float64
 	// Returned is all the tokens that have been given back to the bucket.
 	Returned float64
+	// Anchor is that of the limit which set a calendar's Time.
+	Anchor float64
+	// Granted raises the limit until the window ends.
+	Granted int64
+	// Reported is the highest threshold that the period has passed.
+	Reported int64
 
 	// The limit that last wrote the count is one of these, for those who have no Config.
 	limit       *Limit

@@ -13,7 +13,7 @@ type State struct{ bytes string }
 // StateOf returns the State whose Bytes these were. No bytes give the zero State.
 func StateOf[Bytes ~string | ~[]byte](bytes Bytes) State { return State{string(bytes)} }
 
-// Bytes returns a copy of s as it is stored: about 50 bytes for each limit in use.
+// Bytes returns a copy of s as it is stored: about 60 bytes for each limit in use.
 func (s State) Bytes() []byte { return []byte(s.bytes) }
 
 // FormatOne returns the State that had the fields End, Count and Previous in stored format 1.

@@ -12,11 +12,32 @@ func (c *Count) roll(l *Limit, now int64) {
 		c.Time, c.Span, c.Previous = c.Time+l.Window, l.Window, c.Used
 	case l.Algorithm == Calendar:
 		start, end := l.PeriodAt(now)
-		c.Time, c.Span = end, end-start
+		c.Time, c.Span, c.Anchor = end, end-start, float64(l.Anchor)
 	default:
 		c.Time, c.Span, c.Previous = now+l.Window, l.Window, 0
 	}
-	c.Used = 0
+	c.Used, c.Granted, c.Reported = 0, 0, 0
+}
+
+// follow moves a running period to the Anchor of l, and reports whether that has changed.
+func (c *Count) follow(l *Limit, now int64) bool {
+	if c.Anchor == float64(l.Anchor) {
+		return false
+	}
+	start, end := l.PeriodAt(now)
+	c.Time, c.Span, c.Anchor = end, end-start, float64(l.Anchor)
+	return true
+}
+
+// pass notes the highest of thresholds that a period has reached, and reports whether that is news.
+func (c *Count) pass(l *Limit, thresholds []int64) (passed bool) {
+	size := float64(l.Max) + float64(c.Granted)
+	for _, percent := range thresholds {
+		if l.Algorithm == Calendar && size > 0 && percent > c.Reported && c.Used*100 >= size*float64(percent) {
+			c.Reported, passed = percent, true
+		}
+	}
+	return passed
 }
 
 // inView returns what counts against the limit now.
@@ -36,8 +57,8 @@ func weigh(previous float64, left, window int64) int64 {
 // refund reports whether the window that was charged, and ends at end, still counts.
 func (c *Count) refund(l *Limit, amount float64, end int64, op *Op) bool {
 	current, previous := end == c.Time, end == c.Time-l.Window
-	if op.Guessed {
-		current = op.At < end
+	if op.Guessed || l.Algorithm == Calendar { // whose end moves with its Anchor
+		current = max(op.At, c.Time-c.Span) < end
 		previous = !current && op.At < end+l.Window
 	}
 	switch {
@@ -64,7 +85,7 @@ func (c *Count) charge(l *Limit, amount float64, end, now int64) bool {
 	if amount == 0 || now >= end {
 		return false
 	}
-	if c.Used == 0 && c.Previous == 0 {
+	if c.Used == 0 && c.Previous == 0 && c.Granted == 0 {
 		c.Time = end
 	}
 	*count = min(*count+amount, MaxCount)
@@ -74,13 +95,16 @@ func (c *Count) charge(l *Limit, amount float64, end, now int64) bool {
 // slidingWait returns the time until a refused cost fits, given what is left of the
 // window. One that never will is told that.
 func (c *Count) slidingWait(l *Limit, cost, left int64) int64 {
-	if !l.CanFit(cost) || cost > MaxCount {
+	limit := min(min(l.Max, MaxCount)+c.Granted, MaxCount)
+	if cost > limit || limit == 0 {
 		return left
 	}
-	limit := min(l.Max, MaxCount)
 	fading, room := c.Previous, limit-cost-int64(c.Used)
-	if room < 0 { // it has to wait for this window's own count to fade
-		fading, room, left = c.Used, limit-cost, left+l.Window
+	if room < 0 { // it has to wait for this window's own count to fade, and a grant ends with it
+		fading, room, left = c.Used, min(l.Max, MaxCount)-cost, left+l.Window
+	}
+	if room < 0 {
+		return left - l.Window
 	}
 	inView := int64(float64(room+1) * float64(l.Window) / fading)
 	for weigh(fading, inView, l.Window) > room {

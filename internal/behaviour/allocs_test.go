@@ -95,6 +95,28 @@ func TestNoAllocationsForAnyKind(t *testing.T) {
 	}
 }
 
+func TestNoAllocationsUnderAll(t *testing.T) {
+	for most, status := range map[int]int{1e9: 200, 1: 429} {
+		s := behind(limiter.All(
+			mustLimiter(t, limiter.Config{Name: "user", Max: most, Key: limiter.ByHeader("K"), SkipFailedRequests: true}),
+			mustLimiter(t, limiter.Config{Name: "slots", Limits: limits{{Max: 9, InFlight: true, Name: "open"}}, Headers: limiter.IETFHeaders}),
+			mustLimiter(t, limiter.Config{
+				Name: "quota", Limits: limits{{Max: 1e9, Period: limiter.Month, Anchor: time.Now(), Soft: true}},
+				Thresholds: []int{80}, OnThreshold: func(limiter.Threshold) {},
+			}),
+		), ok)
+		ctx, _ := get("K: k").parse()
+		allocs := testing.AllocsPerRun(300, func() {
+			ctx.Response.Reset()
+			ctx.ResetUserValues()
+			s.handler(ctx)
+		})
+		if allocs != 0 || ctx.Response.StatusCode() != status {
+			t.Errorf("%v allocations and status %d, want none and %d", allocs, ctx.Response.StatusCode(), status)
+		}
+	}
+}
+
 func TestAHoldAllocatesOnce(t *testing.T) {
 	l := mustLimiter(t, limiter.Config{Name: "tokens", Max: 1e9})
 	if allocs := testing.AllocsPerRun(300, func() {

@@ -34,7 +34,7 @@ func TestBadConfig(t *testing.T) {
 		"Lockout is [60ns]: give":                             {Lockout: []time.Duration{60}},
 		"LimitsFunc is set together with LimitFunc":           {LimitFunc: refuseAll, LimitsFunc: func(*fiber.Ctx) limits { return nil }},
 		"several limits, a bucket":                            {Counter: increment, Limits: limits{{Max: 1, Burst: 2}}},
-		"InFlight or Lockout":                                 {Counter: increment, Lockout: []time.Duration{time.Hour}},
+		"InFlight, Lockout or Thresholds":                     {Counter: increment, Lockout: []time.Duration{time.Hour}},
 		"MaxKeys is -1: give":                                 {MaxKeys: -1},
 		"Expiration is -1s: give":                             {Expiration: -time.Second},
 		"Expiration is 60ns: give":                            {Expiration: 60},

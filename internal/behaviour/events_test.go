@@ -88,7 +88,7 @@ func TestDecisions(t *testing.T) {
 		refusal, wait := first.decisions[1], time.Minute-240*time.Millisecond
 		equal(t, refusal, limiter.Decision{
 			Time: time.UnixMilli(946684800240), Limiter: "api", Backend: "storage", Outcome: limiter.Refused, Key: first.decisions[3].Key,
-			Result: limiter.Result{Name: "api", Limit: 1, Used: 1, Window: time.Minute, Reset: wait, RetryAfter: wait},
+			Result: limiter.Result{Limiter: "api", Name: "api", Limit: 1, Used: 1, Window: time.Minute, Reset: wait, RetryAfter: wait},
 			Client: netip.MustParseAddr(client), Method: "POST", Path: "/b", Context: ctx, StorageTime: 80 * time.Millisecond,
 		})
 		equal(t, store.rows["rl1_rec_"+refusal.Key.String()] != nil, true)

@@ -27,12 +27,12 @@ func TestStoredFormat(t *testing.T) {
 		limit limiter.Limit
 		count string
 	}{
-		{limiter.Limit{Max: 5}, "8a636baf000000385bf609e80a4300000000389c8c41000000000000f03f00000000000000000705808ece1c0000"},
-		{limiter.Limit{Max: 7, Window: time.Minute, Burst: 3}, "704a492804000000bfd909e80a43000000a044596041000000000000f03f00000000000000000707808ece1c0300"},
-		{limiter.Limit{Max: 5, Period: limiter.Month}, "f01fdce20100000064c286fb0a43000000a5e87c8342000000000000f03f000000000000000009058080f5f9b74b0003"},
-		{limiter.Limit{Max: 5, InFlight: true}, "b7d0118a030000385bf609e80a4300000000389c8c41000000000000f03f00000000000000000705808ece1c0000"},
-		{limiter.Limit{Max: 5, Name: "hourly", Window: time.Hour}, "653a3aec000000205c8e10e80a430000008074d2ea41000000000000f03f00000000000000000e0580c8ceb40d0000686f75726c79"},
-		{limiter.Limit{Max: 5, Window: time.Second + 1}, "b979379e0000403139da09e80a4300000000508c2e41000000000000f03f00000000000000000605a88c3d0000"},
+		{limiter.Limit{Max: 5}, "8a636baf000000385bf609e80a4300000000389c8c41000000000000f03f0000000000000000000000000000000000000905808ece1c00000000"},
+		{limiter.Limit{Max: 7, Window: time.Minute, Burst: 3}, "704a492804000000bfd909e80a43000000a044596041000000000000f03f0000000000000000000000000000000000000907808ece1c03000000"},
+		{limiter.Limit{Max: 5, Period: limiter.Month}, "f01fdce20100000064c286fb0a43000000a5e87c8342000000000000f03f0000000000000000000000000000000000000b058080f5f9b74b00030000"},
+		{limiter.Limit{Max: 5, InFlight: true}, "b7d0118a030000385bf609e80a4300000000389c8c41000000000000f03f0000000000000000000000000000000000000905808ece1c00000000"},
+		{limiter.Limit{Max: 5, Name: "hourly", Window: time.Hour}, "653a3aec000000205c8e10e80a430000008074d2ea41000000000000f03f000000000000000000000000000000000000100580c8ceb40d00000000686f75726c79"},
+		{limiter.Limit{Max: 5, Window: time.Second + 1}, "b979379e0000403139da09e80a4300000000508c2e41000000000000f03f0000000000000000000000000000000000000805a88c3d00000000"},
 	} {
 		synctest.Test(t, func(t *testing.T) { // at 2000-01-01
 			store := &faulty{}
@@ -45,6 +45,19 @@ func TestStoredFormat(t *testing.T) {
 			testserver.Must(t, hold.Settle(t.Context(), 1))
 		})
 	}
+}
+
+func TestStoredFormatOfAQuota(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store := &faulty{}
+		quota := limiter.Limit{Max: 1, Period: limiter.Month, Anchor: time.Date(1999, 12, 15, 0, 0, 0, 0, time.UTC), Soft: true}
+		l := mustLimiter(t, limiter.Config{Name: "api", Storage: store, Thresholds: []int{100}, OnThreshold: func(limiter.Threshold) {}})
+		testserver.Must(t, l.Grant(t.Context(), clientKey, 3, quota))
+		_, err := l.Reserve(t.Context(), clientKey, 4, quota)
+		testserver.Must(t, err)
+		equal(t, hex.EncodeToString(store.rows[goldenKey]),
+			"0200f01fdce201000000f9e7d6f00a43000000a5e87c83420000000000001040000054ff59dd0a430000000000000840640012018080f5f9b74b00038080aaffb3f5d60101")
+	})
 }
 
 func TestAStoredKeyDependsOnNoLimit(t *testing.T) {

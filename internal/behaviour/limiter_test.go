@@ -149,7 +149,7 @@ func TestLimitReached(t *testing.T) {
 	onFakeClock(t, func(t *testing.T, store fiber.Storage) {
 		s := limited(limiter.Config{Max: 1, Storage: store, LimitReached: func(c *fiber.Ctx) error {
 			res, _ := limiter.ResultOf(c)
-			equal(t, res, limiter.Result{Name: "ALL /", Limit: 1, Used: 1, Window: time.Minute, Reset: time.Minute, RetryAfter: time.Minute})
+			equal(t, res, limiter.Result{Limiter: "ALL /", Name: "ALL /", Limit: 1, Used: 1, Window: time.Minute, Reset: time.Minute, RetryAfter: time.Minute})
 			return c.SendString("wait " + c.GetRespHeader("Retry-After") + " of " + c.GetRespHeader("RateLimit-Reset"))
 		}})
 		s.send(get())

@@ -53,7 +53,7 @@ func TestSeveralLimitsAreAllOrNothing(t *testing.T) {
 		equal(t, race(200, get(), s), 5)
 		equal(t, standing(t, l, clientKey), "0 5")
 		res, _ := l.TakeKey(t.Context(), clientKey)
-		equal(t, res, limiter.Result{Name: "hourly", Limit: 25, Used: 25, Window: time.Hour, Reset: 3598 * time.Second, RetryAfter: 3598 * time.Second})
+		equal(t, res, limiter.Result{Limiter: "plan", Name: "hourly", Limit: 25, Used: 25, Window: time.Hour, Reset: 3598 * time.Second, RetryAfter: 3598 * time.Second})
 	})
 }
 

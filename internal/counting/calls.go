@@ -143,6 +143,30 @@ func (l *Limiter) Block(ctx context.Context, key core.Key, length time.Duration)
 	return l.Carry(ctx, d, new(core.Result))
 }
 
+// Grant raises one of a key's limits until its window or period ends.
+func (l *Limiter) Grant(ctx context.Context, key core.Key, amount int, limit core.Limit) error {
+	granted, mistake := l.Plan.Exactly(limit)
+	switch {
+	case amount <= 0:
+		return fmt.Errorf("limiter: cannot grant %d: give an amount above 0", amount)
+	case limit.Max == limits.Unlimited || limit.Burst > 0 || limit.InFlight:
+		return errors.New("limiter: a grant lasts until a window or a period ends, so it cannot raise a bucket, InFlight or Unlimited. Give that key a larger Limit")
+	case mistake != nil:
+		return fmt.Errorf("limiter %q: %w", l.Name, mistake)
+	case l.Plan.Off:
+		return fmt.Errorf("limiter %q is off, so it has no limit to raise", l.Name)
+	case l.store.OnlyIncrements():
+		return fmt.Errorf("limiter %q: an IncrementFunc cannot keep a grant: %w", l.Name, errors.ErrUnsupported)
+	}
+	d := NewDecision()
+	defer d.Free()
+	if _, err := l.prepare(ctx, d, storage.Grant, key, 0, nil); err != nil {
+		return err
+	}
+	d.Op.Limits, d.Op.Changes = granted, []storage.Change{{Limit: &granted[0], Amount: min(int64(amount), storage.MaxCount)}}
+	return l.Carry(ctx, d, new(core.Result))
+}
+
 // HashOf returns the hash that events show for a key: the zero one if the limiter is off.
 func (l *Limiter) HashOf(key core.Key, given []core.Limit) (core.KeyHash, error) {
 	d := NewDecision()

@@ -18,6 +18,9 @@ func (l *Limiter) Prepare(d *Decision, kind storage.Kind, key []byte, limits []s
 	}
 	l.begin(d, kind, limits, int64(cost))
 	l.store.Address(&d.Step, key)
+	if l.thresholds != nil {
+		d.Plain = append(d.Plain[:0], key...)
+	}
 }
 
 // Again prepares d for another operation on the key and limits of earlier, which may be d.
@@ -33,6 +36,9 @@ func (l *Limiter) begin(d *Decision, kind storage.Kind, limits []storage.Limit, 
 	d.Limiter, d.At, d.progress, d.Err = l, clock.Now(), progress{}, nil
 	d.Op = storage.Op{}
 	d.Op.Kind, d.Op.At, d.Op.Cost, d.Op.Limits, d.Op.Lockout = kind, d.At, cost, limits, l.lockout
+	if l.thresholds != nil {
+		d.Op.Thresholds, d.Answered = l.thresholds.percents, false
+	}
 }
 
 // Decide carries out d, and gives it its outcome.
@@ -42,6 +48,11 @@ func (l *Limiter) Decide(d *Decision) {
 	} else {
 		l.ask(d)
 	}
+	l.conclude(d)
+}
+
+// conclude follows the step.
+func (l *Limiter) conclude(d *Decision) {
 	d.findLead()
 	switch {
 	case d.Result.Allowed:
@@ -56,6 +67,9 @@ func (l *Limiter) Decide(d *Decision) {
 	if d.Result.Dropped {
 		l.warnOfDrop()
 	}
+	if d.Passed() {
+		l.tell(&d.Step)
+	}
 	if d.Op.Kind > storage.Peek {
 		l.waiters.wake(d.Local)
 	} else if d.took() && d.WantsSlots() {
@@ -63,29 +77,34 @@ func (l *Limiter) Decide(d *Decision) {
 	}
 }
 
-// decideWithin is Decide for a caller that may leave. A call cannot be taken back, so
-// it goes on, and what it takes is then given back.
+// decideWithin is Decide for a caller that may leave.
 func (l *Limiter) decideWithin(ctx context.Context, d *Decision) error {
 	if ctx.Done() == nil || !l.store.Remote() {
 		l.Decide(d)
 		return nil
 	}
+	return inBackground(ctx, func() { l.Decide(d) }, d)
+}
+
+// inBackground waits for decide until ctx ends. A call cannot be taken back, so
+// it goes on, and what it takes is then given back.
+func inBackground(ctx context.Context, decide func(), ds ...*Decision) error {
 	decided := make(chan struct{})
 	go func() {
-		l.Decide(d)
+		decide()
 		select {
 		case decided <- struct{}{}:
 		case <-ctx.Done():
-			if d.took() {
-				d.hold().settle(0, true)
-			}
+			giveBack(ds)
 		}
 	}()
 	select {
 	case <-decided:
 		return nil
 	case <-ctx.Done():
-		d.abandoned = true
+		for _, d := range ds {
+			d.abandoned = true
+		}
 		return ctx.Err()
 	}
 }
@@ -96,20 +115,34 @@ func (l *Limiter) ask(d *Decision) {
 		d.Record.Apply(&d.Op, &d.Result)
 		return
 	}
-	var start time.Time
-	if l.Observer != nil && l.store.Remote() {
-		start = time.Now()
-	}
-	l.store.Ask(&d.Step, d.fresh)
-	if !start.IsZero() && !errors.Is(d.Err, breaker.ErrDown) && (d.Err != nil || d.Answered) {
-		d.Took = time.Since(start)
+	if d.Err == nil { // else the store has just failed this request, and would only keep it waiting again
+		start := l.startTiming()
+		l.store.Ask(&d.Step, d.fresh)
+		d.stopTiming(start)
 	}
 	switch {
 	case d.Err == nil:
+	case d.Op.Kind == storage.Grant: // its caller is told, and may try again
+		d.Record.Clear()
+		d.Record.Apply(&d.Op, &d.Result)
 	case l.options.OnStorageError == core.FailLocal || d.Op.Kind > storage.Peek:
 		l.store.Ledger.Judge(&d.Step)
 	default:
 		l.failOpenOrClosed(d)
+	}
+}
+
+// startTiming returns the zero time if nobody wants to know how long the store takes.
+func (l *Limiter) startTiming() time.Time {
+	if l.Observer == nil || !l.store.Remote() {
+		return time.Time{}
+	}
+	return time.Now()
+}
+
+func (d *Decision) stopTiming(start time.Time) {
+	if !start.IsZero() && !errors.Is(d.Err, breaker.ErrDown) && (d.Err != nil || d.Answered) {
+		d.Took = time.Since(start)
 	}
 }
 
@@ -133,15 +166,15 @@ func (l *Limiter) failOpenOrClosed(d *Decision) {
 	}
 	d.blind, d.Result.Allowed = true, open
 	for i, u := range d.Result.Usages {
-		d.Result.Usages[i] = storage.Usage{Limit: u.Limit, Fits: open, Mark: u.Mark}
+		d.Result.Usages[i] = storage.Usage{Limit: u.Limit, Fits: open, Size: u.Size, Mark: u.Mark}
 	}
 }
 
-// neverFits returns a limit that is too small for the cost, or nil.
-func (d *Decision) neverFits() *storage.Limit {
-	for i := range d.Op.Limits {
-		if limit := &d.Op.Limits[i]; !limit.CanFit(d.Op.Cost) {
-			return limit
+// neverFits returns the standing under a limit that is too small for the cost, or nil.
+func (d *Decision) neverFits() *storage.Usage {
+	for i := range d.Result.Usages {
+		if u := &d.Result.Usages[i]; !u.CanFit(d.Op.Cost) {
+			return u
 		}
 	}
 	return nil

@@ -25,21 +25,24 @@ type Decision struct {
 
 	changes   []storage.Change
 	spareHold *Hold // kept, so that requests allocate none
+	abandoned bool  // its caller has left, and another goroutine has it
 }
 
 // progress is what starts afresh each time that a Decision is used.
 type progress struct {
 	Took    time.Duration // in the store, if anyone observes
 	Outcome core.Outcome
+	// Together says that it is one of several, and Vetoed that it fitted and another did not.
+	// A vetoed Decision has taken nothing, and has no answer.
+	Together, Vetoed bool
 
-	blind     bool // the policy alone decided, so there are no figures
-	fresh     bool // no cached refusal will do
-	abandoned bool // its caller has left, and another goroutine has it
-	holding   bool // spareHold is this take's
-	shared    bool // so that it cannot be used again
-	revises   bool // it changes a cost
-	slotted   bool
-	refunded  bool
+	blind    bool // the policy alone decided, so there are no figures
+	fresh    bool // no cached refusal will do
+	holding  bool // spareHold is this take's
+	shared   bool // so that it cannot be used again
+	revises  bool // it changes a cost
+	slotted  bool
+	refunded bool
 }
 
 var decisions = sync.Pool{New: func() any { return new(Decision) }}
@@ -64,11 +67,13 @@ func (d *Decision) Unlimited() bool { return d.Op.Limits[0].Algorithm == storage
 func (d *Decision) HasFigures() bool { return !d.blind && !d.Unlimited() }
 
 // Tighter reports whether a says more than b about a request: it refuses for longer,
-// or it has less left.
+// or it has less left. A soft limit says least, since it never refuses.
 func Tighter(a, b *storage.Usage) bool {
 	switch {
 	case a.Fits != b.Fits:
 		return !a.Fits
+	case a.Fits && a.Limit.Soft != b.Limit.Soft:
+		return b.Limit.Soft
 	case a.Fits && a.Remaining != b.Remaining:
 		return a.Remaining < b.Remaining
 	}
@@ -87,7 +92,7 @@ func (d *Decision) findLead() {
 
 // TooLargeFor reports whether only a smaller cost could ever fit one of d's limits.
 func (d *Decision) TooLargeFor(u *storage.Usage) bool {
-	return !u.Fits && u.Limit.Size() > 0 && !u.Limit.CanFit(d.Op.Cost)
+	return !u.Fits && u.Size > 0 && !u.CanFit(d.Op.Cost)
 }
 
 // NoLimit is the Result of what is not counted.
@@ -107,8 +112,8 @@ func (d *Decision) summarizeOne(r *core.Result, u *storage.Usage) {
 		*r = NoLimit
 		return
 	}
-	r.Allowed, r.Name = u.Fits, d.NameOf(u)
-	r.Limit, r.Used, r.Remaining = int(u.Limit.Size()), int(u.Used), int(u.Remaining)
+	r.Allowed, r.Limiter, r.Name = u.Fits, d.Limiter.Name, d.NameOf(u)
+	r.Limit, r.Granted, r.Used, r.Remaining = int(u.Size), int(u.Size-u.Limit.Size()), int(u.Used), int(u.Remaining)
 	r.Window = time.Duration(u.Limit.Length(d.Op.At)) * time.Microsecond
 	r.Reset, r.RetryAfter = time.Duration(u.Wait)*time.Microsecond, 0
 	r.Blocked, r.TooLarge, r.Degraded = d.Result.Blocked, d.TooLargeFor(u), d.Err != nil

@@ -18,6 +18,7 @@ type Hold struct {
 	key     string
 	hash    keyhash.Hash
 	local   uint64
+	plain   []byte // only for thresholds
 
 	limits  []storage.Limit
 	taken   []taken // for each limit
@@ -37,7 +38,7 @@ type taken struct {
 }
 
 func (d *Decision) took() bool {
-	return d.Result.Allowed && d.Op.Kind == storage.Take && !d.Unlimited()
+	return d.Result.Allowed && d.Op.Kind == storage.Take && !d.Unlimited() && !d.Vetoed
 }
 
 // hold returns the Hold of a Decision that took something.
@@ -53,6 +54,9 @@ func (d *Decision) hold() *Hold {
 	h := d.spareHold
 	h.mu.Lock() // a round of renewals may still know it from its last use
 	h.limiter, h.key, h.hash, h.local = d.Limiter, d.Key, d.Hash, d.Local
+	if d.Limiter.thresholds != nil {
+		h.plain = append(h.plain[:0], d.Plain...)
+	}
 	h.cost, h.guessed, h.settled, h.revised, h.slotted = d.Op.Cost, d.Err != nil, false, false, d.slotted
 	h.limits, h.taken = d.Op.Limits, slices.Grow(h.taken[:0], len(d.Op.Limits))
 	if !d.Limiter.store.Remote() && !d.Limiter.Plan.Keeps(h.limits) { // they are in a Decision's own space
@@ -207,7 +211,7 @@ func (h *Hold) prepare(cost int64, freeSlots bool) *Decision {
 // adjustment returns an Adjust on h's key, without changes. The lock is held.
 func (h *Hold) adjustment() *Decision {
 	d := NewDecision()
-	d.Key, d.Hash, d.Local = h.key, h.hash, h.local
+	d.Key, d.Hash, d.Local, d.Plain = h.key, h.hash, h.local, append(d.Plain[:0], h.plain...)
 	h.limiter.begin(d, storage.Adjust, h.limits, 0)
 	d.Op.Guessed = h.guessed
 	return d

@@ -26,16 +26,18 @@ type Limiter struct {
 	leases  leases
 	waiters waiters
 
+	thresholds *thresholds // nil if there are none
+
 	droppedWarning report.Once
 }
 
 // New checks the options. The Limiter must be opened before it counts.
 func New(o Options) (*Limiter, error) {
 	plan, err := o.plan()
-	if err := errors.Join(o.check(), o.checkIncrements(plan), err); err != nil {
+	if err := errors.Join(o.check(), o.checkIncrements(plan), o.checkThresholds(plan), o.checkLockout(plan), err); err != nil {
 		return nil, err
 	}
-	l := &Limiter{Name: o.name(), Plan: plan, Observer: report.NewObserver(o.Observer, o.Log), options: o}
+	l := &Limiter{Name: o.name(), Plan: plan, Observer: report.NewObserver(o.Observer, o.Log), options: o, thresholds: newThresholds(&o)}
 	l.options.Secret = []byte(string(o.Secret)) // the app may wipe its own
 	for _, step := range o.Lockout {
 		l.lockout = append(l.lockout, step.Microseconds())
@@ -52,7 +54,7 @@ func (l *Limiter) Open(name, identity string, twin int) {
 		Name: name, Identity: identity, Secret: string(o.Secret), Refunds: o.Refunds, Sliding: o.Sliding, Defaults: l.Plan.Defaults,
 		Storage: o.Storage, Custom: o.Counter, KeyPrefix: strings.TrimSpace(o.KeyPrefix), Prefork: o.Prefork, Twin: twin,
 		MaxKeys: cmp.Or(o.MaxKeys, 1<<20), Policy: o.OnStorageError, Timeout: cmp.Or(o.StorageTimeout, time.Second),
-		Log: o.Log, Observer: l.Observer,
+		Log: o.Log, Observer: l.Observer, Paid: l.tell,
 	})
 }
 

@@ -28,6 +28,9 @@ type Options struct {
 	Sliding    bool
 	Name       string
 
+	Thresholds  []int
+	OnThreshold func(core.Threshold)
+
 	RetryAfter time.Duration
 	DryRun     bool
 	Observer   core.Observer
@@ -103,8 +106,21 @@ func (o *Options) OnlyIncrements() bool {
 
 func (o *Options) checkIncrements(plan *limits.Plan) error {
 	plain := plan == nil || len(plan.Defaults) == 0 || len(plan.Defaults) == 1 && plan.Defaults[0].Algorithm <= storage.Calendar
-	if o.OnlyIncrements() && (!plain || o.Sliding || len(o.Lockout) > 0) {
-		return Invalid("Counter", "an IncrementFunc", "implement storage.Counter to use SlidingWindow, several limits, a bucket, InFlight or Lockout")
+	if o.OnlyIncrements() && (!plain || o.Sliding || len(o.Lockout) > 0 || len(o.Thresholds) > 0) {
+		return Invalid("Counter", "an IncrementFunc", "implement storage.Counter to use SlidingWindow, several limits, a bucket, InFlight, Lockout or Thresholds")
+	}
+	return nil
+}
+
+// onlyHas reports whether the Config gives all the limits, and each is of a kind.
+func (o *Options) onlyHas(plan *limits.Plan, kind func(storage.Limit) bool) bool {
+	other := func(limit storage.Limit) bool { return !kind(limit) }
+	return plan != nil && !o.Chooses && (len(o.Limits) > 0 || o.Max > 0) && !slices.ContainsFunc(plan.Defaults, other)
+}
+
+func (o *Options) checkLockout(plan *limits.Plan) error {
+	if len(o.Lockout) > 0 && o.onlyHas(plan, func(limit storage.Limit) bool { return limit.Soft }) {
+		return Invalid("Lockout", "set, but a Soft limit never refuses", "add a limit that is not Soft, or leave Lockout out")
 	}
 	return nil
 }

@@ -15,22 +15,38 @@ const (
 	groupPatience = 2 * time.Second
 )
 
-// Shutdown frees l's slots, and pays its debts until ctx ends.
+// Shutdown frees l's slots. Then it pays its debts and waits for OnThreshold, until ctx ends.
 func (l *Limiter) Shutdown(ctx context.Context) error {
 	l.eachLease(func(h *Hold) { h.moveSlots(false) })
-	debts := l.store.Ledger
-	if debts == nil || debts.Owing() == 0 {
+	if l.unfinished() == "" {
 		return nil
 	}
 	wait(ctx, func() {
-		for debts.PayAll(); debts.Owing() > 0 && ctx.Err() == nil; debts.PayAll() {
+		for l.payDebts(); l.unfinished() != "" && ctx.Err() == nil; l.payDebts() {
 			time.Sleep(payAgainAfter)
 		}
 	})
-	if left := debts.Owing(); left > 0 {
-		return fmt.Errorf("limiter %q: the store still lacks the counts, blocks or freed slots of %d keys: %w", l.Name, left, context.Cause(ctx))
+	if left := l.unfinished(); left != "" {
+		return fmt.Errorf("limiter %q: %s: %w", l.Name, left, context.Cause(ctx))
 	}
 	return nil
+}
+
+func (l *Limiter) payDebts() {
+	if debts := l.store.Ledger; debts != nil && debts.Owing() > 0 {
+		debts.PayAll()
+	}
+}
+
+// unfinished says what would be lost if the process ended now.
+func (l *Limiter) unfinished() string {
+	switch debts := l.store.Ledger; {
+	case debts != nil && debts.Owing() > 0:
+		return fmt.Sprintf("the store still lacks the counts, blocks or freed slots of %d keys", debts.Owing())
+	case l.thresholds != nil && l.thresholds.running.Load() > 0:
+		return "OnThreshold has not returned"
+	}
+	return ""
 }
 
 // Group is the limiters of one app. It keeps none of them alive.
@@ -42,7 +58,7 @@ type Group struct {
 // Add takes a limiter that is open, if it can have anything to hand back. It reports
 // whether that is the first.
 func (g *Group) Add(l *Limiter) (first bool) {
-	if l.store.Ledger == nil {
+	if l.store.Ledger == nil && l.thresholds == nil {
 		return false
 	}
 	g.mu.Lock()

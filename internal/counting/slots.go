@@ -131,8 +131,8 @@ func (l *Limiter) renewAll(scheduledAt int64) {
 		defer l.leases.mu.Unlock()
 		l.renewLater(clock.Now(), h.limits)
 	})
-	if l.store.Remote() && l.store.Ledger.Owing() > 0 {
-		l.store.Ledger.PayAll()
+	if l.store.Remote() {
+		l.payDebts()
 	}
 }
 

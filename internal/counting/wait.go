@@ -42,9 +42,6 @@ func (l *Limiter) Wait(ctx context.Context, key core.Key, cost int, given []core
 	if d.WantsSlots() {
 		return errNoRelease
 	}
-	if limit := d.neverFits(); limit != nil && !l.options.DryRun {
-		return fmt.Errorf("limiter %q: a cost of %d can never fit a limit of %d", l.Name, cost, limit.Size())
-	}
 	if err := l.awaitRoom(ctx, d, cost); err != nil {
 		return err
 	}
@@ -58,7 +55,7 @@ func (l *Limiter) awaitRoom(ctx context.Context, d *Decision, cost int) error {
 		if done, err := l.try(ctx, d, storage.Take, cost); done {
 			return err
 		}
-	} else if hasDeadline {
+	} else if hasDeadline || cost > 1 { // it may be one that can fail at once
 		if _, err := l.try(ctx, d, storage.Peek, cost); err != nil {
 			return err
 		}
@@ -91,6 +88,9 @@ func (l *Limiter) try(ctx context.Context, d *Decision, kind storage.Kind, cost 
 	d.Op.Lockout, d.fresh = nil, true // to wait is no offence
 	if err := l.decideWithin(ctx, d); err != nil || d.Outcome != core.Refused {
 		return true, err
+	}
+	if u := d.neverFits(); u != nil {
+		return true, fmt.Errorf("limiter %q: a cost of %d can never fit a limit of %d", l.Name, cost, u.Size)
 	}
 	if deadline, has := ctx.Deadline(); has && time.Duration(d.Lead.Wait)*time.Microsecond > time.Until(deadline) {
 		return true, errTooLate

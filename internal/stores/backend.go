@@ -79,13 +79,18 @@ func (s *Store) openTable() ledger.Backend {
 		s.countsAlone(fmt.Sprintf("memory cannot be shared here (%q); set Config.Storage to Redis", err))
 		return nil
 	}
-	s.Label, s.hasher = "prefork", keyhash.NewHasher(o.Identity, fmt.Sprint(o.Secret, shared.Seed()))
+	s.Label, s.shared, s.hasher = "prefork", shared, keyhash.NewHasher(o.Identity, fmt.Sprint(o.Secret, shared.Seed()))
 	return direct(func(step *ledger.Step) {
-		step.Answer = batch.Answer{Order: uint64(step.Op.At)}
-		if err := shared.Apply(step.Hash.Bits(), &step.Op, &step.Record, &step.Result); err != nil {
-			step.Answer = batch.Answer{Err: err}
-		}
+		step.Answer = inProcess(step, shared.Apply(step.Hash.Bits(), &step.Op, &step.Record, &step.Result))
 	})
+}
+
+// inProcess is the answer of a shared table.
+func inProcess(step *ledger.Step, err error) batch.Answer {
+	if err != nil {
+		return batch.Answer{Err: err}
+	}
+	return batch.Answer{Order: uint64(step.Op.At)}
 }
 
 var aloneWarning report.Once

@@ -28,28 +28,29 @@ type refusal struct {
 	state    storage.State
 }
 
-func (c *refusalCache) ask(store *ledger.Ledger, step *ledger.Step, fresh bool) {
-	place := step.Local % uint64(len(c.seen))
-	changes, kind, at := c.changes[place].Load(), step.Op.Kind, step.Op.At
-	seen := c.seen[place].Load()
-	if kind == storage.Take && !fresh && seen != nil && seen.changes == changes && c.recall(seen, step) {
-		return
-	}
-	store.Ask(step)
-	switch {
-	case kind > storage.Peek:
+func (c *refusalCache) placeOf(step *ledger.Step) uint64 { return step.Local % uint64(len(c.seen)) }
+
+// version is to be read before a step is sent, for note.
+func (c *refusalCache) version(step *ledger.Step) uint32 { return c.changes[c.placeOf(step)].Load() }
+
+// note follows a step that went to the store. fresh says that it went in spite of any refusal here.
+func (c *refusalCache) note(step *ledger.Step, version uint32, fresh bool) {
+	place := c.placeOf(step)
+	switch seen := c.seen[place].Load(); {
+	case step.Op.Kind > storage.Peek:
 		c.changes[place].Add(1)
 		c.noteRefunds(&step.Op)
-	case kind == storage.Take && step.Err == nil && c.lasts(&step.Result):
-		c.seen[place].Store(&refusal{step.Local, changes, at, step.Skew, step.Record.Encode()})
+	case step.Op.Kind == storage.Take && step.Err == nil && c.lasts(&step.Result):
+		c.seen[place].Store(&refusal{step.Local, version, step.Op.At - step.Skew, step.Skew, step.Record.Encode()})
 	case fresh && seen != nil && seen.local == step.Local:
 		c.changes[place].Add(1)
 	}
 }
 
-// recall reports whether seen refuses the step, and has given it its Result.
-func (c *refusalCache) recall(seen *refusal, step *ledger.Step) bool {
-	if seen.local != step.Local || uint64(step.Op.At-seen.at) >= refusalLife {
+// recall reports whether a record here refuses a take, and has given it its Result.
+func (c *refusalCache) recall(step *ledger.Step) bool {
+	seen := c.seen[c.placeOf(step)].Load()
+	if seen == nil || seen.local != step.Local || seen.changes != c.version(step) || uint64(step.Op.At-seen.at) >= refusalLife {
 		return false
 	}
 	_ = step.Record.Decode(seen.state) // it was encoded here

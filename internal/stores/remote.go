@@ -43,7 +43,8 @@ func (s *Store) connect(label string, client any, driver batch.Driver) *remote {
 	conn.Allow(o.Timeout)
 	s.Label, s.connection, s.names = label, conn, new(nameCache)
 	old := legacy.Reader{Store: conn.old, Namer: legacy.NewNamer(o.Identity, o.Secret, o.Sliding), Prefix: o.KeyPrefix, Timeout: o.Timeout, Defaults: o.Defaults}
-	return &remote{s, old}
+	s.remote = &remote{s, old}
+	return s.remote
 }
 
 // share returns the connection that client has already, or else fresh.
@@ -90,7 +91,7 @@ type remote struct {
 
 func (r *remote) Apply(step *ledger.Step) {
 	if r.prepare(step) {
-		r.store.connection.Do(&step.Call, r.store.options.Timeout)
+		r.store.connection.Do(r.store.options.Timeout, &step.Call)
 		replay(step)
 	}
 }

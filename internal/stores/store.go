@@ -38,6 +38,8 @@ type Options struct {
 
 	Log      *report.Log
 	Observer *report.Observer
+	// Paid is told of each payment of a debt that passes a threshold.
+	Paid func(*ledger.Step)
 }
 
 // Store is the records of one limiter.
@@ -54,6 +56,8 @@ type Store struct {
 	names      *nameCache    // nil unless the backend takes strings
 	increments *legacy.Namer // for an IncrementFunc, which can only keep a key for each limit
 	connection *connection   // nil unless the backend is remote
+	remote     *remote
+	shared     *table.Table  // nil unless the backend is Prefork's
 	refusals   *refusalCache // nil unless a flood is worth keeping from the backend
 
 	foreignWarning, unsupportedWarning report.Once
@@ -64,7 +68,7 @@ func Open(options Options) *Store {
 	s := &Store{options: options, Table: table.NewTable(options.MaxKeys)}
 	s.hasher = keyhash.NewHasher(options.Identity, options.Secret)
 	if backend := s.openBackend(); backend != nil {
-		s.Ledger = ledger.New(backend, s.Table, options.MaxKeys)
+		s.Ledger = ledger.New(backend, s.Table, options.MaxKeys, options.Paid)
 	}
 	if s.connection != nil {
 		s.connection.join(s)
@@ -91,8 +95,10 @@ func (s *Store) Address(step *ledger.Step, key []byte) {
 func (s *Store) Ask(step *ledger.Step, fresh bool) {
 	if s.refusals == nil {
 		s.Ledger.Ask(step)
-	} else {
-		s.refusals.ask(s.Ledger, step, fresh)
+	} else if fresh || step.Op.Kind != storage.Take || !s.refusals.recall(step) {
+		version := s.refusals.version(step)
+		s.Ledger.Ask(step)
+		s.refusals.note(step, version, fresh)
 	}
 	if step.Err != nil {
 		s.reportFailure(step)

@@ -15,16 +15,16 @@ import (
 
 // Source makes operations on a few keys, with a clock that moves on.
 type Source struct {
-	random *rand.Rand
-	now    int64
-	adopts bool
-	marks  map[string][]storage.Change // recent takes, by key
+	random     *rand.Rand
+	start, now int64
+	adopts     bool
+	marks      map[string][]storage.Change // recent takes, by key
 }
 
 // New returns a Source whose clock starts at now. Only with adopts does it make the
 // operations of format 1's migration, which the table does not keep.
 func New(seed uint64, now int64, adopts bool) *Source {
-	return &Source{random: rand.New(rand.NewPCG(seed, 7)), now: now, adopts: adopts, marks: map[string][]storage.Change{}}
+	return &Source{random: rand.New(rand.NewPCG(seed, 7)), start: now, now: now, adopts: adopts, marks: map[string][]storage.Change{}}
 }
 
 // limit returns the limit that has an ID. Its size and rate differ from call to call.
@@ -35,8 +35,15 @@ func (s *Source) limit(id int) storage.Limit {
 		limit.Max, limit.Burst = 1+limit.Max, 5+s.random.Int64N(20)
 	case storage.Calendar:
 		limit.Period, limit.Name = core.Day, "daily"
+		limit.Anchor = s.anchor()
 	}
+	limit.Soft = limit.Algorithm <= storage.Sliding && s.random.IntN(6) == 0
 	return limit
+}
+
+// anchor is mostly the same, and its day ends soon after the start.
+func (s *Source) anchor() int64 {
+	return (s.start/1e6 + 20 + 30*int64(s.random.IntN(20)/19)) * 1e6
 }
 
 // Next returns an operation, and the key that it is for.
@@ -55,6 +62,12 @@ func (s *Source) Next() (key string, op storage.Op) {
 	if k == 2 || k == 3 { // as most keys have, the same limits each time
 		op.Limits = []storage.Limit{{ID: 1, Max: 60, Window: 3e6}, {ID: 2, Algorithm: storage.Sliding, Max: 90, Window: 5e6, Name: "named"}, {ID: 3, Max: 500, Window: 9e6}}[:2*k-3]
 	}
+	if k == 4 {
+		op.Limits = []storage.Limit{{ID: 4, Algorithm: storage.Calendar, Period: core.Day, Max: 300, Anchor: s.anchor()}}
+	}
+	if k%4 < 2 {
+		op.Thresholds = []int64{10, 50, 80, 100, 150}
+	}
 	if k%3 == 0 {
 		op.Lockout = []int64{100_000, 700_000}
 	}
@@ -67,6 +80,13 @@ func (s *Source) Next() (key string, op storage.Op) {
 		op.Kind, op.Penalty.BlockedUntil = storage.Block, s.now+r.Int64N(500_000)
 	case n < 15:
 		op.Kind = storage.Peek
+	case n < 17:
+		op.Kind = storage.Grant
+		for i := range op.Limits {
+			if op.Limits[i].Algorithm <= storage.Sliding {
+				op.Changes = append(op.Changes, storage.Change{Limit: &op.Limits[i], Amount: 1 + r.Int64N(9)})
+			}
+		}
 	case n < 45:
 		s.adjust(key, &op)
 	}
@@ -141,7 +161,7 @@ func Compare(t *testing.T, steps int, counters map[string]storage.Counter) {
 func figures(res storage.Result) string {
 	text := fmt.Sprintf("allowed %v, blocked %v", res.Allowed, res.Blocked)
 	for _, u := range res.Usages {
-		text += fmt.Sprintf("; %d used, %d remaining, wait %d", u.Used, u.Remaining, u.Wait)
+		text += fmt.Sprintf("; %d used, %d remaining of %d, wait %d, reported %d", u.Used, u.Remaining, u.Size, u.Wait, u.To)
 	}
 	return text
 }

@@ -3,6 +3,7 @@ package storagetest
 import (
 	"math"
 
+	"github.com/limiter/limiter/core"
 	"github.com/limiter/limiter/storage"
 )
 
@@ -223,4 +224,25 @@ func fullRecord(c *client) {
 			c.leaves(peek, 2)
 		}
 	}
+}
+
+func quota(c *client) {
+	c.start(storage.Limit{Algorithm: storage.Calendar, Period: core.Day, Window: 24 * 60 * minute, Max: 3})
+	c.limit.Anchor = (c.now/second + 60) * second
+	grant := c.change(2, storage.Mark{})
+	grant.Kind = storage.Grant
+	c.leaves(grant, 5)
+	for _, passes := range []bool{false, true, false} {
+		op := take(1)
+		op.Thresholds = []int64{40}
+		if a := c.do(op); a.Passed != passes {
+			c.Fatalf("got %v, which passed a threshold: %v; want %v", a, a.Passed, passes)
+		}
+	}
+	c.limit.Anchor += minute
+	c.refused(3, c.limit.Anchor-c.now)
+	c.limit.Soft = true
+	c.admitted(3, 0)
+	c.now = c.limit.Anchor
+	c.leaves(peek, 3)
 }

@@ -39,7 +39,7 @@ func Run(t *testing.T, instances ...storage.Counter) {
 		{"Charge", charge}, {"Extremes", extremes}, {"ClockStepsBack", clockStepsBack},
 		{"KeepsEnd", keepsEnd}, {"Bucket", bucket}, {"BucketDebt", bucketDebt}, {"FastBucket", fastBucket}, {"BucketClocks", bucketClocks},
 		{"BucketRates", bucketRates}, {"BucketRefunds", bucketRefunds}, {"Block", block}, {"Lockout", lockout}, {"Slots", slots},
-		{"SeveralLimits", severalLimits}, {"Repeats", repeats}, {"FullRecord", fullRecord},
+		{"Quota", quota}, {"SeveralLimits", severalLimits}, {"Repeats", repeats}, {"FullRecord", fullRecord},
 		{"Concurrent", concurrent}, {"ConcurrentRefunds", concurrentRefunds}, {"Model", randomTimelines},
 	} {
 		t.Run(test.name, func(t *testing.T) {

@@ -95,7 +95,7 @@ func (t *timeline) take(cost int64) answer {
 	if a.Allowed != t.fits(cost) {
 		t.Fatalf("%+v: take %d with %d left: got %v", t.limit, cost, t.left(), a)
 	}
-	if !a.Allowed && t.limit.CanFit(cost) && t.limit.Algorithm != storage.InFlight {
+	if !a.Allowed && a.CanFit(cost) && t.limit.Algorithm != storage.InFlight {
 		// Refused just before the time it was told, and admitted at it.
 		t.now += a.Wait - 1
 		if t.fits(cost) {

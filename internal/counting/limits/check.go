@@ -18,6 +18,15 @@ func correct(limit *core.Limit, window time.Duration) (mistake string) {
 	if limit.Zone != nil && limit.Period == 0 {
 		limit.Zone, mistake = nil, "it has a Zone but no Period"
 	}
+	if !limit.Anchor.IsZero() && (limit.Anchor.Unix() < 0 || limit.Anchor.Year() > 2200) {
+		limit.Anchor, mistake = time.Time{}, "its Anchor is not between 1970 and 2200"
+	}
+	if !limit.Anchor.IsZero() && limit.Period == 0 {
+		limit.Anchor, mistake = time.Time{}, "it has an Anchor but no Period. Give it one, such as Month"
+	}
+	if limit.Soft && (limit.Burst > 0 || limit.InFlight) {
+		limit.Soft, mistake = false, "Soft is for a Window or a Period, and not for a Burst or InFlight. To watch such a limit, use DryRun"
+	}
 	if limit.Burst < 0 || limit.Burst > 0 && limit.Period != 0 {
 		limit.Burst, mistake = 0, "a Burst must be positive, and refills over a Window and not a Period"
 	}

@@ -33,13 +33,16 @@ var None = []storage.Limit{{Algorithm: storage.Unlimited, Max: math.MaxInt, Wind
 // set makes l the form of a Limit that has no mistake, and has a Window or a Period.
 func set(l *storage.Limit, limit *core.Limit, sliding, lengthVaries bool) {
 	length := int64((limit.Window + time.Millisecond - 1) / time.Millisecond)
-	*l = storage.Limit{Max: int64(max(limit.Max, 0)), Window: length * 1000, Name: limit.Name}
+	*l = storage.Limit{Max: int64(max(limit.Max, 0)), Window: length * 1000, Name: limit.Name, Soft: limit.Soft}
 	switch {
 	case limit.Burst > 0 && limit.Max > 0:
 		l.Algorithm, l.Burst = storage.Bucket, int64(limit.Burst)
 	case limit.Period != 0:
 		l.Algorithm, l.Period, l.Zone = storage.Calendar, limit.Period, limit.Zone
 		l.Window, length = usualLength[limit.Period].Microseconds(), int64(limit.Period)
+		if !limit.Anchor.IsZero() {
+			l.Anchor = max(limit.Anchor.Unix()*1e6, 1) // whole seconds, as a database may keep them
+		}
 	case limit.InFlight:
 		l.Algorithm = storage.InFlight
 	case sliding:
@@ -63,7 +66,10 @@ func idOf(algorithm storage.Algorithm, length int64, name string) uint32 {
 
 // Public returns l as the app would write it.
 func Public(l *storage.Limit) core.Limit {
-	limit := core.Limit{Max: int(l.Max), Burst: int(l.Burst), Period: l.Period, Zone: l.Zone, InFlight: l.Algorithm == storage.InFlight, Name: l.Name}
+	limit := core.Limit{Max: int(l.Max), Burst: int(l.Burst), Period: l.Period, Zone: l.Zone, InFlight: l.Algorithm == storage.InFlight, Name: l.Name, Soft: l.Soft}
+	if l.Anchor != 0 {
+		limit.Anchor = time.Unix(l.Anchor/1e6, 0).UTC()
+	}
 	if l.Algorithm != storage.Calendar {
 		limit.Window = time.Duration(l.Window) * time.Microsecond
 	}

@@ -41,7 +41,7 @@ func (p *Plan) SetDefaults(limits []core.Limit) error {
 	}
 	for i, limit := range limits {
 		mistake := p.add(&p.Defaults, limit)
-		if limit.Max <= 0 {
+		if limit.Max < 0 || limit.Max == 0 && !limit.Soft {
 			mistake = "give it a positive Max"
 		}
 		if mistake != "" {
@@ -71,7 +71,7 @@ func (p *Plan) add(list *[]storage.Limit, limit core.Limit) (mistake string) {
 	set(added, &limit, p.Sliding, computed || p.OneCounter)
 	for i := range n {
 		if other := &(*list)[i]; other.ID == added.ID {
-			if added.Size() < other.Size() {
+			if other.Soft && !added.Soft || other.Soft == added.Soft && added.Size() < other.Size() {
 				*other = *added
 			}
 			*list = (*list)[:n]
@@ -99,9 +99,9 @@ func (p *Plan) Choose(limits []core.Limit, scratch *[]storage.Limit, limiter str
 		}
 		limit, mistake := limits[i], ""
 		if len(*scratch) == Most {
-			*scratch, limit.Max, mistake = (*scratch)[:0], 0, tooMany+", so the request was refused"
+			*scratch, limit.Max, limit.Soft, mistake = (*scratch)[:0], 0, false, tooMany+", so the request was refused"
 		}
-		refusesAll = refusesAll || limit.Max <= 0
+		refusesAll = refusesAll || limit.Max <= 0 && !limit.Soft
 		mistake = cmp.Or(p.add(scratch, limit), mistake)
 		if mistake != "" && !p.mistaken.Done() {
 			p.mistaken.Warn(p.Log, "%q was given a Limit that makes no sense, and uses the nearest stricter one: %s", limiter, mistake)
@@ -114,6 +114,14 @@ func (p *Plan) Choose(limits []core.Limit, scratch *[]storage.Limit, limiter str
 		return None
 	}
 	return *scratch
+}
+
+// Exactly returns one limit as it is, whatever the environment says.
+func (p *Plan) Exactly(limit core.Limit) (list []storage.Limit, err error) {
+	if mistake := p.add(&list, limit); mistake != "" {
+		return nil, errors.New("the Limit makes no sense: " + mistake)
+	}
+	return list, nil
 }
 
 // First returns the first of Defaults, or else what a zero Config would have.

@@ -38,7 +38,7 @@ func (d Decision) shows(set core.Headers) bool { return d.Style.Headers&set != 0
 // Writer writes the answer to one request after another.
 type Writer struct {
 	buf                                   []byte
-	names                                 []string // of the items in a list
+	names                                 [][]byte // of the items in a list
 	limit, remaining, reset, wait, window number
 	body                                  body
 }

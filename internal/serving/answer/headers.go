@@ -62,7 +62,7 @@ func tightest(stack []Decision, set core.Headers) (shown *storage.Usage) {
 }
 
 func (w *Writer) writeThree(h *fasthttp.ResponseHeader, u *storage.Usage, names *names) {
-	h.SetCanonical(names.limit, w.limit.of(u.Limit.Size()))
+	h.SetCanonical(names.limit, w.limit.of(u.Size))
 	h.SetCanonical(names.remaining, w.remaining.of(u.Remaining))
 	h.SetCanonical(names.reset, w.reset.of(seconds(u.Wait)))
 }

@@ -1,9 +1,9 @@
 package answer
 
 import (
+	"bytes"
 	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/valyala/fasthttp"
 
@@ -18,7 +18,7 @@ var (
 
 // appendPolicy leaves out a window that is not whole seconds, which is all that w can hold.
 func (w *Writer) appendPolicy(b []byte, d Decision, u *storage.Usage) []byte {
-	b = appendParam(b, 'q', &w.limit, u.Limit.Size())
+	b = appendParam(b, 'q', &w.limit, u.Size)
 	if u.Limit.Algorithm == storage.InFlight {
 		return append(b, `;qu="concurrent-requests"`...)
 	}
@@ -48,7 +48,7 @@ func (w *Writer) writeList(h *fasthttp.ResponseHeader, header []byte, stack []De
 	for _, d := range stack {
 		for i := 0; i < len(d.Result.Usages) && d.shows(core.IETFHeaders); i++ {
 			u := &d.Result.Usages[i]
-			b = params(w.appendName(b, d.NameOf(u)), d, u)
+			b = params(w.appendName(b, d, u), d, u)
 		}
 	}
 	w.buf = b
@@ -58,12 +58,18 @@ func (w *Writer) writeList(h *fasthttp.ResponseHeader, header []byte, stack []De
 }
 
 // appendName starts an item. Names must differ, in any case.
-func (w *Writer) appendName(b []byte, name string) []byte {
+func (w *Writer) appendName(b []byte, d Decision, u *storage.Usage) []byte {
 	if len(b) > 0 {
 		b = append(b, ", "...)
 	}
-	b = appendQuoted(append(b, '"'), name)
-	if slices.ContainsFunc(w.names, func(earlier string) bool { return strings.EqualFold(earlier, name) }) {
+	b = append(b, '"')
+	start := len(b)
+	if d.Together && u.Limit.Name != "" { // so that a refusal says which limiter it is from
+		b = append(appendQuoted(b, d.Limiter.Name), '/')
+	}
+	b = appendQuoted(b, d.NameOf(u))
+	name := b[start:]
+	if slices.ContainsFunc(w.names, func(earlier []byte) bool { return bytes.EqualFold(earlier, name) }) {
 		b = strconv.AppendInt(append(b, "%-"...), int64(len(w.names)+1), 10)
 	}
 	w.names = append(w.names, name)

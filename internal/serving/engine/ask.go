@@ -9,10 +9,10 @@ import (
 )
 
 // ask puts a request to the Config's callbacks. There are no limits if it is not to be counted.
-func (l *Limiter[C]) ask(c C, r *request.Record, m *mount) (key []byte, chosen []storage.Limit, cost int) {
+func (l *Limiter[C]) ask(c C, r *request.Record, m *mount, d *counting.Decision) (key []byte, chosen []storage.Limit, cost int) {
 	chosen = l.counter.Plan.Defaults
 	if l.limitBeforeKey {
-		chosen = l.askForLimits(c, r, r.Spare())
+		chosen = l.askForLimits(c, r, d)
 		if chosen[0].Algorithm == storage.Unlimited { // as in Fiber's own limiter, not even the key is asked for
 			return nil, nil, 0
 		}
@@ -23,7 +23,7 @@ func (l *Limiter[C]) ask(c C, r *request.Record, m *mount) (key []byte, chosen [
 		return nil, nil, 0
 	}
 	if !l.limitBeforeKey && l.call.chooses() {
-		chosen = l.askForLimits(c, r, r.Spare())
+		chosen = l.askForLimits(c, r, d)
 	}
 	if chosen[0].Algorithm == storage.Unlimited {
 		return key, chosen, 0

@@ -22,9 +22,8 @@ import (
 
 // Limiter is one limiter. C is the context of its Fiber.
 type Limiter[C any] struct {
-	fiber   *web.Fiber[C]
-	handler reflect.Value // the front end's, as the route stack holds it
-	call    Callbacks[C]
+	fiber *web.Fiber[C]
+	call  Callbacks[C]
 
 	scope          *scope.Scope // nil for every request
 	selective      bool         // it skips some requests, or all
@@ -43,8 +42,8 @@ type Limiter[C any] struct {
 	open    sync.Once
 	counter *counting.Limiter
 
-	home   home
-	mounts web.PerApp[fasthttp.Server, mount] // each app has its own server, whose type is the same in both Fibers
+	alone  mounting
+	joined joined
 	firstRequests
 	listing *listing[C] // nil unless a dashboard watches
 }
@@ -61,7 +60,7 @@ func New[C any](fiber *web.Fiber[C], o *Options, call Callbacks[C], handler func
 		call.Key = keyfunc.By[C]{Fiber: fiber}.Func(func(c C) (string, bool) { return generate(c), true })
 	}
 	l := &Limiter[C]{
-		fiber: fiber, handler: reflect.ValueOf(handler), call: call,
+		fiber: fiber, alone: mounting{handler: reflect.ValueOf(handler)}, call: call,
 		scope: inScope, selective: counter.Plan.Off || inScope != nil || call.Next != nil, counter: counter, limitBeforeKey: o.LimitBeforeKey,
 		asks:       call.Key.Append != nil || call.chooses() || call.Cost != nil,
 		skipFailed: o.SkipFailedRequests, skipSuccessful: o.SkipSuccessfulRequests,
@@ -111,59 +110,71 @@ const (
 
 // Decide counts a request that has entered r, if it is one to count. app stands for c.App().
 func (l *Limiter[C]) Decide(c C, app *fasthttp.Server, r *request.Record) (Step, Visit) {
-	m := l.home.mountIn(app)
+	m := l.alone.home.mountIn(app)
 	if m == nil {
-		m = l.mountIn(c, app)
+		m = l.mountIn(c, app, &l.alone)
 	}
 	r.SetApp(m.App)
 	if l.selective && l.skips(c, r) {
 		return Pass, Visit{}
 	}
-	switch d := l.take(c, r, m); {
-	case d == nil:
+	if len(r.Decisions) > 0 {
+		if refusal, counted := r.Recall(&l.style); refusal != nil {
+			return Refuse, Visit{r, m, refusal}
+		} else if counted {
+			return Pass, Visit{}
+		}
+	}
+	d := r.Spare(0)
+	if !l.prepare(c, r, m, d) {
+		return Pass, Visit{}
+	}
+	l.counter.Decide(d)
+	switch {
+	case !l.keep(c, r, d):
 	case d.Stopped():
 		return Refuse, Visit{r, m, d}
-	case l.skipFailed || l.skipSuccessful || d.HoldsSlots() || isPreflight(&r.Ctx.Request.Header):
-		r.Unsettled = true
+	case l.follows(r, d):
 		return Follow, Visit{r, m, d}
 	}
 	return Pass, Visit{}
 }
 
-// take counts the request, and returns nil if there is nothing more to do about it.
-func (l *Limiter[C]) take(c C, r *request.Record, m *mount) *counting.Decision {
-	if len(r.Decisions) > 0 {
-		if refusal, counted := r.Recall(&l.style); counted {
-			return refusal
-		}
-	}
-
+// prepare readies d to count the request, and reports whether it is one to count.
+func (l *Limiter[C]) prepare(c C, r *request.Record, m *mount, d *counting.Decision) bool {
 	var key []byte
 	chosen, cost := l.counter.Plan.Defaults, 1
 	if l.asks || l.watching() {
-		key, chosen, cost = l.ask(c, r, m)
+		key, chosen, cost = l.ask(c, r, m, d)
 	} else {
 		r.Buf = keyfunc.AppendDefault(r.Buf[:0], r)
 		key = r.Buf
 	}
 	if len(chosen) == 0 {
-		return nil
+		return false
 	}
-
-	d := r.Add(&l.style)
 	l.counter.Prepare(d, storage.Take, key, chosen, cost)
-	l.counter.Decide(d)
+	return true
+}
+
+// keep adds d to the request's Decisions and tells of it, unless there is nothing to tell.
+func (l *Limiter[C]) keep(c C, r *request.Record, d *counting.Decision) bool {
 	if !d.Counted() {
-		r.Undo()
-		return nil
+		return false
 	}
+	r.Keep(d, &l.style)
 	if l.counter.Observer != nil {
 		l.observe(c, r)
 	}
 	if len(r.Decisions) > 1 && d.Stopped() {
 		overrule(r.Decisions)
 	}
-	return d
+	return true
+}
+
+// follows reports whether the handler's outcome matters to d.
+func (l *Limiter[C]) follows(r *request.Record, d *counting.Decision) bool {
+	return l.skipFailed || l.skipSuccessful || d.HoldsSlots() || isPreflight(&r.Ctx.Request.Header)
 }
 
 func (l *Limiter[C]) skips(c C, r *request.Record) bool {

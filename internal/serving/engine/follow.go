@@ -8,8 +8,12 @@ import (
 
 // Follow runs the handler. Then it gives the hit back if the outcome is one to skip,
 // and frees any slots. Counting first is what holds concurrent requests to the limit.
-func (l *Limiter[C]) Follow(c C, v Visit) error {
+func (l *Limiter[C]) Follow(c C, v Visit) error { return l.follow(c, v, nil) }
+
+// follow has the limiters in inner follow the handler too.
+func (l *Limiter[C]) follow(c C, v Visit, inner []member[C]) (err error) {
 	d, ctx := v.decision, v.record.Ctx
+	v.record.Unsettled = true
 	preflight := isPreflight(&ctx.Request.Header)
 	refund, goesOn := l.skipFailed, false // and stay so if the handler panics
 	defer func() {
@@ -23,7 +27,11 @@ func (l *Limiter[C]) Follow(c C, v Visit) error {
 	if l.fiber.Abandoned != nil { // a timeout may leave the handler running
 		d.ExpectRefund()
 	}
-	err := l.fiber.Next(c)
+	if len(inner) == 0 {
+		err = l.fiber.Next(c)
+	} else {
+		err = inner[0].follow(c, inner[0].Visit, inner[1:])
+	}
 	if l.timedOut(c, ctx) { // the handler may still be using c and the Record
 		refund = l.skipsOutcome(ctx.LastTimeoutErrorResponse().StatusCode() >= fasthttp.StatusBadRequest)
 		l.checkTimeoutOrder(c, d)

@@ -52,7 +52,7 @@ var program = sync.OnceValue(func() string {
 func (l *Limiter[C]) nameAfterPlace(routes inspect.Routes, app *web.App) {
 	wrapped := false
 	l.open.Do(func() {
-		place, found := routes.PlaceOf(l.handler)
+		place, found := routes.PlaceOf(l.alone.handler)
 		twin := 0
 		if !found {
 			first := l.counter.Plan.First()

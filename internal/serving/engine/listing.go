@@ -69,7 +69,7 @@ func (l *listing[C]) Locate(fiberCtx any) {
 		return
 	}
 	routes := l.engine.fiber.Routes(c)
-	if len(routes.Holding(l.engine.handler)) > 0 {
+	if len(l.engine.holding(routes)) > 0 {
 		l.engine.nameAfterPlace(routes, app)
 		l.mountedIn(routes)
 	}
@@ -89,7 +89,7 @@ func (l *listing[C]) mountedIn(routes inspect.Routes) {
 	if l == nil {
 		return
 	}
-	holding := routes.Holding(l.engine.handler)
+	holding := l.engine.holding(routes)
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.opened, l.description.Name = true, l.Name

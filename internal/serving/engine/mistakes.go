@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"reflect"
 	"slices"
 	"strings"
 	"sync"
@@ -18,13 +19,13 @@ import (
 
 // Each mistake in a deployment is logged once, with how to fix it and without any key.
 
-func (l *Limiter[C]) checkMount(m *mount, routes inspect.Routes) {
+func (l *Limiter[C]) checkMount(m *mount, routes inspect.Routes, handler reflect.Value) {
 	for _, method := range l.scope.Methods() {
 		if !slices.Contains(m.Methods, method) && method != fasthttp.MethodHead {
 			l.fiber.Log.Warn("%q limits the method %q, which the app does not route. Check Config.Methods", l.counter.Name, method)
 		}
 	}
-	if routes.Behind(l.handler, inspect.CORS) != nil {
+	if routes.Behind(handler, inspect.CORS) != nil {
 		l.fiber.Log.Warn("%q is mounted before the cors middleware, so a browser cannot read its refusals. Mount cors first", l.counter.Name)
 	}
 }

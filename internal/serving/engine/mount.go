@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"reflect"
 	"sync"
 	"sync/atomic"
 
@@ -25,6 +26,13 @@ type mount struct {
 	lookedAt atomic.Int64 // Unix seconds
 }
 
+// mounting is a handler that runs a limiter, its own or that of All, and where that is mounted.
+type mounting struct {
+	handler reflect.Value // the front end's, as the route stack holds it
+	home    home
+	mounts  web.PerApp[fasthttp.Server, mount] // each app has its own server, whose type is the same in both Fibers
+}
+
 // home is a limiter's first app. It keeps that one alive, because a weak pointer is slower to follow.
 type home struct {
 	once   sync.Once
@@ -39,21 +47,21 @@ func (h *home) mountIn(server *fasthttp.Server) *mount {
 	return h.mount
 }
 
-func (l *Limiter[C]) mountIn(c C, server *fasthttp.Server) *mount {
-	if m := l.mounts.Find(server); m != nil {
+func (l *Limiter[C]) mountIn(c C, server *fasthttp.Server, by *mounting) *mount {
+	if m := by.mounts.Find(server); m != nil {
 		return m
 	}
-	return l.newMount(c, server)
+	return l.newMount(c, server, by)
 }
 
 // newMount runs at an app's first request, when its routes are complete.
-func (l *Limiter[C]) newMount(c C, server *fasthttp.Server) *mount {
+func (l *Limiter[C]) newMount(c C, server *fasthttp.Server, by *mounting) *mount {
 	routes := l.fiber.Routes(c)
 	m := &mount{
 		App:              l.fiber.App(c),
-		beforeDecryption: routes.Behind(l.handler, inspect.EncryptCookie),
+		beforeDecryption: routes.Behind(by.handler, inspect.EncryptCookie),
 		storing:          routes.Middleware() & l.fiber.StoresRefusals,
-		leads:            routes.LedBy(l.handler),
+		leads:            routes.LedBy(by.handler),
 	}
 	l.nameAfterPlace(routes, m.App)
 	l.listing.mountedIn(routes)
@@ -61,11 +69,11 @@ func (l *Limiter[C]) newMount(c C, server *fasthttp.Server) *mount {
 		l.fiber.OnShutdown(c, m.Limiters.Shutdown)
 	}
 
-	m, _ = l.mounts.Keep(server, m)
-	l.home.once.Do(func() {
-		l.checkMount(m, routes)
-		l.home.mount = m
-		l.home.server.Store(server)
+	m, _ = by.mounts.Keep(server, m)
+	by.home.once.Do(func() {
+		l.checkMount(m, routes, by.handler)
+		by.home.mount = m
+		by.home.server.Store(server)
 	})
 	return m
 }

@@ -12,6 +12,9 @@ import (
 // Refuse answers 429, or 503.
 func (l *Limiter[C]) Refuse(c C, v Visit) error {
 	r, m := v.record, v.mount
+	if l.fiber.Refusing != nil {
+		l.fiber.Refusing(c)
+	}
 	d := answer.Decision{Style: &l.style, Decision: v.decision}
 	if d.Outcome == core.Refused && m.dueForALook(d.At) {
 		l.checkRefusedPeer(r)

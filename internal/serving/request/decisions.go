@@ -7,28 +7,28 @@ import (
 	"github.com/limiter/limiter/internal/serving/answer"
 )
 
-// Spare returns the Decision that the next Add will keep.
-func (r *Record) Spare() *counting.Decision {
-	defer r.Undo()
-	return r.Add(nil)
+// Spare returns the n'th of the Decisions that are free to fill in.
+func (r *Record) Spare(n int) *counting.Decision {
+	n += len(r.Decisions)
+	if n >= cap(r.Decisions) {
+		r.Decisions = slices.Grow(r.Decisions, counting.MostTogether)
+	}
+	spare := &r.Decisions[:n+1][n]
+	if spare.Decision == nil {
+		spare.Decision = counting.NewDecision()
+	}
+	return spare.Decision
 }
 
-// Undo forgets the last Decision, which took nothing.
-func (r *Record) Undo() { r.Decisions = r.Decisions[:len(r.Decisions)-1] }
-
-// Add returns a Decision to fill in, for the limiter that has style.
-func (r *Record) Add(style *answer.Style) *counting.Decision {
+// Keep adds a spare Decision to the request's, for the limiter that has style.
+func (r *Record) Keep(d *counting.Decision, style *answer.Style) {
 	n := len(r.Decisions)
-	if n == cap(r.Decisions) {
-		r.Decisions = append(r.Decisions, answer.Decision{})
+	spares := r.Decisions[n:cap(r.Decisions)]
+	for i := 1; spares[0].Decision != d; i++ {
+		spares[0], spares[i] = spares[i], spares[0]
 	}
-	r.Decisions = r.Decisions[:n+1]
-	d := &r.Decisions[n]
-	if d.Decision == nil {
-		d.Decision = counting.NewDecision()
-	}
-	d.Style, r.Shown = style, false
-	return d.Decision
+	spares[0].Style = style
+	r.Decisions, r.Shown = r.Decisions[:n+1], false
 }
 
 // Find returns the Decision of the limiter that has style, or the zero one.

@@ -39,6 +39,9 @@ type Fiber[C any] struct {
 	// OnShutdown has the app call f after it has shut down.
 	OnShutdown func(c C, f func())
 
+	// Refusing, if set, is called before a refusal is written.
+	Refusing func(C)
+
 	// NewError returns a *fiber.Error, and StatusOf the status that an error will get.
 	NewError func(status int, message string) error
 	StatusOf func(error) int

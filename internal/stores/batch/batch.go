@@ -109,11 +109,7 @@ func (b *Batch) Entries() []Entry {
 }
 
 // Fail says that none of the operations took effect.
-func (b *Batch) Fail(err error) {
-	for i := range b.Entries() {
-		b.entries[i].Fail(err)
-	}
-}
+func (b *Batch) Fail(err error) { FailAll(b.Entries(), err) }
 
 // Lose says that the store's reply is lost, so that any of them may have.
 func (b *Batch) Lose(err error) {
@@ -130,7 +126,7 @@ func (b *Batch) add(call *Call) {
 		b.callers.Add(1)
 	}
 	earlier := b.lastWith(key)
-	for i, depth := earlier, 0; i >= 0 && depth < mergeDepth; i, depth = b.entries[i].earlier, depth+1 {
+	for i, depth := earlier, 0; i >= 0 && depth < mergeDepth && !call.grouped && !b.entries[i].grouped; i, depth = b.entries[i].earlier, depth+1 {
 		if op := &b.entries[i].Op; op.Like(&call.Op) && op.Cost <= mostMergedCost {
 			op.At, op.Repeats = max(op.At, call.Op.At), op.Repeats+1+call.Op.Repeats
 			call.entry, call.repeats = i, op.Repeats
@@ -153,7 +149,7 @@ func (b *Batch) add(call *Call) {
 	}
 	call.entry, call.repeats = len(b.entries), call.Op.Repeats
 	b.batcher.entries++
-	b.entries = append(b.entries, Entry{Key: key, Op: call.Op, order: b.batcher.entries, earlier: earlier})
+	b.entries = append(b.entries, Entry{Key: key, Op: call.Op, Joined: call.joined, grouped: call.grouped, order: b.batcher.entries, earlier: earlier})
 }
 
 // lastWith returns the index of the last entry for key, or -1.

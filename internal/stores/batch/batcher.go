@@ -72,30 +72,35 @@ func (b *Batcher) serverOf(key string) string {
 	return b.driver.Server(key)
 }
 
-// Do makes one call, and waits for its answer or for timeout.
-func (b *Batcher) Do(call *Call, timeout time.Duration) {
-	server := b.serverOf(call.Key)
+// Joins reports whether Do can be given several calls.
+func (b *Batcher) Joins() bool { return b.driver.Joins }
+
+// Do makes one call, and waits for its answer or for timeout. Several calls are takes
+// from different keys, which the store makes as [storage.Together] does.
+func (b *Batcher) Do(timeout time.Duration, calls ...*Call) {
+	first := calls[0]
+	server := b.serverOf(first.Key)
 	mayRunAlone := b.driver.RunAlone != nil && timeout >= b.Timeout()
 
 	b.mu.Lock()
-	l := b.laneOf(server, call.Key)
+	l := b.laneOf(server, first.Key)
 	alone := mayRunAlone && l.quiet && l.senders == 0
-	b.join(l, call, timeout)
-	alone = alone && call.batch != nil
+	b.join(l, timeout, calls...)
+	alone = alone && first.batch != nil
 	if alone {
 		l.open = nil
 		l.senders++
-		call.batch.sealed = true
-		b.begin(call.batch)
+		first.batch.sealed = true
+		b.begin(first.batch)
 	} else {
 		b.dispatch(l)
 	}
 	b.mu.Unlock()
 
 	if alone {
-		b.runAlone(call.batch)
+		b.runAlone(first.batch)
 	}
-	b.await(timeout, call)
+	b.await(timeout, calls...)
 }
 
 func (b *Batcher) runAlone(batch *Batch) {
@@ -107,7 +112,7 @@ func (b *Batcher) runAlone(batch *Batch) {
 	b.dispatch(batch.lane)
 }
 
-// DoAll is Do for several calls, which share a round trip where they can.
+// DoAll is Do for each of several calls, which share a round trip where they can.
 func (b *Batcher) DoAll(calls []*Call, timeout time.Duration) {
 	servers := make([]string, 0, 8)
 	for _, call := range calls {
@@ -115,7 +120,7 @@ func (b *Batcher) DoAll(calls []*Call, timeout time.Duration) {
 	}
 	b.mu.Lock()
 	for i, call := range calls {
-		b.join(b.laneOf(servers[i], call.Key), call, timeout)
+		b.join(b.laneOf(servers[i], call.Key), timeout, call)
 	}
 	for _, call := range calls {
 		if call.batch != nil {
@@ -126,8 +131,8 @@ func (b *Batcher) DoAll(calls []*Call, timeout time.Duration) {
 	b.await(timeout, calls...)
 }
 
-// join adds a call to the lane's open batch, or else answers it with an error.
-func (b *Batcher) join(l *lane, call *Call, timeout time.Duration) {
+// join adds a call or a group to the lane's open batch, or else answers it with an error.
+func (b *Batcher) join(l *lane, timeout time.Duration, calls ...*Call) {
 	err := b.blocked(l)
 	if l.overdue != nil && l.overdue.done.Err() != nil {
 		l.overdue = nil
@@ -137,13 +142,18 @@ func (b *Batcher) join(l *lane, call *Call, timeout time.Duration) {
 	}
 	if err != nil {
 		b.dropIfIdle(l)
-		call.Answer = Answer{Err: err, Reported: true}
+		for _, call := range calls {
+			call.Answer = Answer{Err: err, Reported: true}
+		}
 		return
 	}
 	if l.open == nil {
 		l.open = b.newBatch(l)
 	}
-	l.open.add(call)
+	for i, call := range calls {
+		call.grouped, call.joined = len(calls) > 1, i < len(calls)-1
+		l.open.add(call)
+	}
 }
 
 // await gives calls their answers. A caller with a shorter timeout than the

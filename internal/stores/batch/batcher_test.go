@@ -75,7 +75,7 @@ func (s *distant) stream(n int, pause, timeout time.Duration) (answers []Call, l
 		wg.Go(func() {
 			start := time.Now()
 			answers[i] = Call{Key: fmt.Sprint("key", i%10), Op: take}
-			s.Do(&answers[i], timeout)
+			s.Do(timeout, &answers[i])
 			waits[i] = time.Since(start)
 		})
 		time.Sleep(pause)
@@ -193,7 +193,7 @@ func TestACallThatTimesOutBeforeItsWriteIsNeverSent(t *testing.T) {
 			}
 		}}, time.Second, func(error) {})
 		call := &Call{Key: "key", Op: take}
-		slowRead.Do(call, time.Second)
+		slowRead.Do(time.Second, call)
 		time.Sleep(time.Hour)
 		if !errors.Is(call.Err, ErrTimeout) || call.Sent || wrote.Load() {
 			t.Errorf("got %+v, and the write went ahead: %v; want a timeout and no write", call.Answer, wrote.Load())

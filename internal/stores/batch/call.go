@@ -18,6 +18,9 @@ var ErrNotSent = errors.New("not sent: the call before it took longer than the s
 // ErrLocked is a driver's error for one key, which it leaves out so that others need not wait.
 var ErrLocked = errors.New("another transaction keeps the key's row locked")
 
+// ErrApart is a driver's error for joined takes whose keys may lie on different servers.
+var ErrApart = fmt.Errorf("the keys cannot be changed in one step: %w", errors.ErrUnsupported)
+
 // Call is an operation on a stored key, and its answer.
 type Call struct {
 	Key string
@@ -30,6 +33,8 @@ type Call struct {
 	batch   *Batch // nil once it has an Answer
 	entry   int
 	repeats int64
+
+	grouped, joined bool // for its Entry
 }
 
 // Answer is what came of a Call.

@@ -28,6 +28,9 @@ type Driver struct {
 	// Warn, if set, logs for the driver. It is the limiter that sets it.
 	Warn func(format string, args ...any)
 
+	// Joins says that Run can make several takes as one: see Entry.Joined.
+	Joins bool
+
 	Grouping Grouping
 	// Calls is how many batches of one group may be in the store at once.
 	// With 1, the next batch waits even for a call that has timed out.

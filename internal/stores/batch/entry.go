@@ -15,6 +15,8 @@ type Entry struct {
 	Key    string
 	Op     storage.Op
 	Recurs bool // a later entry of the batch has this key
+	// Joined says that the entry and the next are takes for [storage.Together].
+	Joined bool
 
 	// Found is the driver's answer: what the store held before Op.
 	Found storage.State
@@ -22,9 +24,26 @@ type Entry struct {
 	Skew int64
 
 	order   uint64
-	earlier int // the entry before with this key, or -1
+	grouped bool // it is joined to a neighbour
+	earlier int  // the entry before with this key, or -1
 	err     error
 	lost    bool // it may have taken effect in spite of err
+}
+
+// Group returns the first of entries, and those that are joined to it.
+func Group(entries []Entry) []Entry {
+	n := 1
+	for entries[n-1].Joined {
+		n++
+	}
+	return entries[:n]
+}
+
+// FailAll says that none of entries took effect.
+func FailAll(entries []Entry, err error) {
+	for i := range entries {
+		entries[i].Fail(err)
+	}
 }
 
 // Fail says that e took no effect.

@@ -174,7 +174,7 @@ func (b *Batcher) finish(batch *Batch) {
 	}
 	l.answeredAfter(took)
 	l.lastSize = len(entries)
-	l.quiet = fault == nil && !batch.expired && len(entries) == 1 && entries[0].Op.Repeats == 0
+	l.quiet = fault == nil && !batch.expired && len(entries) == len(Group(entries)) && entries[0].Op.Repeats == 0
 	batch.finished.Store(true)
 	b.mu.Unlock()
 

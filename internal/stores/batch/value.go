@@ -19,15 +19,40 @@ func Read(b []byte) Value {
 	return Value{found: found, state: found}
 }
 
-// Apply answers e, and changes v as e asks.
-func (v *Value) Apply(e *Entry) {
+// Apply answers e, and changes v as e asks. It reports whether a take is allowed.
+func (v *Value) Apply(e *Entry) bool {
 	e.Found = v.state
 	if e.Op.Kind == storage.Peek {
-		return
+		return false
 	}
-	v.state, _ = storage.Apply(v.state, e.Op)
+	var res storage.Result
+	v.state, res = storage.Apply(v.state, e.Op)
 	if v.state != e.Found {
 		v.changedBy = &e.Op
+	}
+	return res.Allowed
+}
+
+// ApplyAll answers entries, given the Value of each key. A key that has none is locked.
+func ApplyAll(entries []Entry, valueOf func(key string) *Value) {
+	for len(entries) > 0 {
+		group := Group(entries)
+		entries = entries[len(group):]
+		storage.Together(len(group), func(i int, kind storage.Kind) bool {
+			e := &group[i]
+			v := valueOf(e.Key)
+			if v == nil {
+				e.Fail(ErrLocked)
+				return false
+			}
+			if kind == storage.Take {
+				return v.Apply(e)
+			}
+			peek := e.Op
+			peek.Kind, e.Found = storage.Peek, v.state
+			_, res := storage.Apply(v.state, peek)
+			return res.Allowed
+		})
 	}
 }
 

@@ -33,7 +33,8 @@ func (c *Batched) Apply(ctx context.Context, key string, op storage.Op) (storage
 	c.start.Do(func() { c.batcher = batch.New(c.Driver, directTimeout, func(error) {}) })
 	call := &batch.Call{Key: key, Op: op}
 	call.Op.Limits, call.Op.Lockout, call.Op.Changes = slices.Clone(op.Limits), slices.Clone(op.Lockout), slices.Clone(op.Changes)
-	c.batcher.Do(call, directTimeout)
+	call.Op.Thresholds = slices.Clone(op.Thresholds)
+	c.batcher.Do(directTimeout, call)
 	if call.Err != nil {
 		return storage.Result{}, call.Err
 	}

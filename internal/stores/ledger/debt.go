@@ -23,6 +23,13 @@ type debt struct {
 	changes []storage.Change // one for each limit and window
 	penalty *storage.Penalty // replaced and never changed
 	paying  *payment
+	watch   *watch // nil unless the limiter has thresholds
+}
+
+// watch is what a payment needs to tell of a threshold.
+type watch struct {
+	thresholds []int64
+	key        []byte
 }
 
 // payment returns the operation that pays d.
@@ -32,6 +39,22 @@ func (d *debt) payment(now int64) storage.Op {
 		op.Penalty = *d.penalty
 	}
 	return op
+}
+
+// step returns the step that pays d.
+func (d *debt) step(now int64) *Step {
+	step := &Step{Hash: d.hash, Local: d.local}
+	step.Op = d.payment(now)
+	if d.watch == nil {
+		return step
+	}
+	step.Plain, step.Op.Thresholds = d.watch.key, d.watch.thresholds
+	for _, change := range d.changes {
+		if !slices.ContainsFunc(step.Op.Limits, func(l storage.Limit) bool { return l.ID == change.Limit.ID }) {
+			step.Op.Limits = append(step.Op.Limits, *change.Limit)
+		}
+	}
+	return step
 }
 
 // owe adds a change to d. step has the key's standing after it.

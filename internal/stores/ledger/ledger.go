@@ -10,6 +10,7 @@
 package ledger
 
 import (
+	"bytes"
 	"sync"
 	"sync/atomic"
 
@@ -46,11 +47,18 @@ type Backend interface {
 	Bulk() int
 }
 
+// Passed reports whether the store has passed a threshold, and this step is the one to tell of it.
+func (s *Step) Passed() bool {
+	merged := s.Answered && s.Order == 0 // a later step has the same news
+	return s.Result.Passed && s.Err == nil && !merged
+}
+
 // Ledger is one limiter's views and debts.
 type Ledger struct {
 	backend Backend
 	view    *table.Table
 	maxKeys int64
+	paid    func(*Step)
 
 	skew      atomic.Int64 // of the store's clock, on which the views are
 	keys      atomic.Int64 // that have debts
@@ -69,8 +77,9 @@ type stripe struct {
 }
 
 // New returns a Ledger that keeps its views in view, a table of maxKeys keys.
-func New(backend Backend, view *table.Table, maxKeys int) *Ledger {
-	return &Ledger{backend: backend, view: view, maxKeys: int64(maxKeys)}
+// paid is told of each payment that passes a threshold.
+func New(backend Backend, view *table.Table, maxKeys int, paid func(*Step)) *Ledger {
+	return &Ledger{backend: backend, view: view, maxKeys: int64(maxKeys), paid: paid}
 }
 
 // Skew returns how far the store's clock is ahead of ours.
@@ -80,19 +89,26 @@ func (l *Ledger) stripeOf(local uint64) *stripe { return &l.stripes[local>>16%st
 
 // Ask puts a step to the store, after any debt of its key.
 func (l *Ledger) Ask(step *Step) {
-	if l.keys.Load() > 0 {
-		if step.Answer = l.payFirst(step); step.Err != nil {
-			return
-		}
-	}
-	l.backend.Apply(step)
-	if step.Order != 0 {
-		l.remember(step)
+	if l.Ready(step) {
+		l.backend.Apply(step)
+		l.Remember(step)
 	}
 }
 
-// remember makes the store's answer the key's view.
-func (l *Ledger) remember(step *Step) {
+// Ready pays any debt of a step's key. If that fails, so has the step.
+func (l *Ledger) Ready(step *Step) bool {
+	if l.keys.Load() == 0 {
+		return true
+	}
+	step.Answer = l.payFirst(step)
+	return step.Err == nil
+}
+
+// Remember makes the store's answer the key's view.
+func (l *Ledger) Remember(step *Step) {
+	if step.Order == 0 {
+		return
+	}
 	if l.Skew() != step.Skew {
 		l.skew.Store(step.Skew)
 	}
@@ -126,6 +142,9 @@ func (l *Ledger) Judge(step *Step) {
 	d := s.debts[step.Local]
 	if d == nil {
 		d = &debt{hash: step.Hash, local: step.Local}
+	}
+	if len(op.Thresholds) > 0 && d.watch == nil {
+		d.watch = &watch{op.Thresholds, bytes.Clone(step.Plain)}
 	}
 	d.notePenalty(&op, before, step.Record.Penalty)
 	switch {

@@ -127,7 +127,7 @@ func (l *Ledger) pay(debts []*debt) *payment {
 		s := l.stripeOf(d.local)
 		s.Lock()
 		if s.debts[d.local] == d && d.paying == nil {
-			steps = append(steps, &Step{Call: batch.Call{Op: d.payment(now)}, Hash: d.hash, Local: d.local})
+			steps = append(steps, d.step(now))
 			d.changes, d.penalty, d.paying = nil, nil, p
 		}
 		s.Unlock()
@@ -136,8 +136,9 @@ func (l *Ledger) pay(debts []*debt) *payment {
 		l.backend.ApplyAll(steps)
 	}
 	for _, step := range steps {
-		if step.Order != 0 {
-			l.remember(step)
+		l.Remember(step)
+		if step.Passed() {
+			l.paid(step)
 		}
 		if batch.Faults(step.Err) {
 			p.failures[step.Local] = step.Answer

@@ -37,7 +37,7 @@ func (b oneLockedRow) ApplyAll(steps []*Step) {
 func TestOneKeysFailedPaymentStaysWithThatKey(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		backend := oneLockedRow{make(chan struct{})}
-		l := New(backend, table.NewTable(10), 10)
+		l := New(backend, table.NewTable(10), 10, nil)
 		l.scheduled.Store(true) // the test pays
 		take := func(key uint64) *Step {
 			limits := []storage.Limit{{Max: 5, Window: time.Hour.Microseconds()}}

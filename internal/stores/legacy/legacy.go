@@ -90,7 +90,7 @@ func (r *Reader) Prepare(step *ledger.Step) batch.Answer {
 		step.Op.Seal = max(step.Op.At+sealFor, lastEnd)
 	case len(adopt.Changes) > 0 || adopt.Penalty != (storage.Penalty{}):
 		call := &batch.Call{Key: step.Key, Op: adopt}
-		r.batcher.Do(call, r.Timeout)
+		r.batcher.Do(r.Timeout, call)
 		failure = call.Answer
 	}
 	if failure.Err == nil && !clears {

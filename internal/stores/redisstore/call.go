@@ -65,7 +65,7 @@ const (
 )
 
 // recentOps is how many of the operations before it each one is compared with.
-const recentOps = 4
+const recentOps = 8
 
 // encode writes the operations as redis.lua reads them. They all run at one time, on Redis's clock.
 func (c *call) encode() {
@@ -92,21 +92,23 @@ func (c *call) encode() {
 		e.Skew = skew
 		first := max(len(ops)-recentOps, 0)
 		n := first + slices.IndexFunc(ops[first:], func(other *batch.Entry) bool {
-			return e.Op.Repeats == other.Op.Repeats && e.Recurs == other.Recurs && e.Op.Like(&other.Op)
+			return e.Op.Repeats == other.Op.Repeats && e.Recurs == other.Recurs && e.Joined == other.Joined && e.Op.Like(&other.Op)
 		})
 		if n < first {
-			n, ops, b = len(ops), append(ops, e), appendOp(b, &e.Op, e.Recurs)
+			n, ops, b = len(ops), append(ops, e), appendOp(b, e)
 		}
 		b[i] = byte(n + 1)
 	}
 	c.operations = b
 }
 
-func appendOp(b []byte, op *storage.Op, recurs bool) []byte {
-	start := len(b)
-	b = appendNumbers(append(b, byte(op.Kind), flag(recurs), 0), 1+op.Repeats)
-	items, size := start+2, len(b)
+func appendOp(b []byte, e *batch.Entry) []byte {
+	start, op := len(b), &e.Op
+	b = append(b, byte(op.Kind), flag(e.Recurs), flag(e.Joined), 0, byte(len(op.Thresholds)))
+	b = appendNumbers(b, 1+op.Repeats)
+	items, size := start+3, len(b)
 	b = append(b, 0, 0, 0, 0)
+	b = appendNumbers(b, op.Thresholds...)
 	for i := range op.Limits {
 		if l := &op.Limits[i]; op.Kind == storage.Take && l.Algorithm != storage.Unlimited {
 			b = appendItem(b, storage.Change{Limit: l, Amount: l.CostOf(op.Cost)}, op.At)
@@ -130,12 +132,17 @@ func appendOp(b []byte, op *storage.Op, recurs bool) []byte {
 func appendItem(b []byte, change storage.Change, now int64) []byte {
 	l := change.Limit
 	start, end := now, now+l.Window // of a window that opens now
+	size, other := min(l.Size(), storage.MaxCount), change.Mark.Returned
 	if l.Algorithm == storage.Calendar {
 		start, end = l.PeriodAt(now)
+		other = float64(l.Anchor)
+	}
+	if l.Soft {
+		size = storage.MaxCount
 	}
 	b = append(binary.LittleEndian.AppendUint32(b, l.ID), byte(l.Algorithm))
-	b = appendNumbers(b, min(l.Size(), storage.MaxCount), change.Amount, l.Max, end-start, end, change.Mark.Time)
-	b = appendNumbers(b, change.Mark.Missing, change.Mark.Returned)
+	b = appendNumbers(b, size, change.Amount, l.Max, end-start, end, change.Mark.Time)
+	b = appendNumbers(b, change.Mark.Missing, other)
 	return l.AppendDescription(b)
 }
 

@@ -33,7 +33,7 @@ func ClientOf(store any) (redis.UniversalClient, bool) {
 // of its own, so that one that hangs does not hold up the keys of the others.
 func Driver(client redis.UniversalClient) batch.Driver {
 	s := newScript()
-	driver := batch.Driver{Calls: mostCalls, Run: func(b *batch.Batch) { s.run(b, goRedis{client}) }}
+	driver := batch.Driver{Calls: mostCalls, Joins: true, Run: func(b *batch.Batch) { s.run(b, goRedis{client}) }}
 	driver.HasOldKeys = func(ctx context.Context) (bool, error) { return hasOldKeys(ctx, client) }
 	var secure *tls.Config
 	switch c := client.(type) {
@@ -52,14 +52,14 @@ func Driver(client redis.UniversalClient) batch.Driver {
 		}
 	case *redis.ClusterClient:
 		secure = c.Options().TLSConfig
-		s.sharding.clustered = true
+		s.sharding.clustered, driver.Joins = true, false
 		ended, cancel := context.WithCancel(context.Background())
 		cancel() // with a live context the lookup could wait for the network
 		driver.Server = func(key string) string { return addressOf(c.MasterForKey(ended, key)) }
 		driver.Run = func(b *batch.Batch) { runOnCluster(s, b, c) }
 	case *redis.Ring:
 		secure = c.Options().TLSConfig
-		s.sharding.clustered = true
+		s.sharding.clustered, driver.Joins = true, false
 		driver.Server = func(key string) string { return addressOf(c.GetShardClientForKey(key)) }
 	}
 	if secure != nil {

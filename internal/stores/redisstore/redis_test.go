@@ -1,10 +1,12 @@
 package redisstore
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
 	"net"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -48,7 +50,7 @@ func answerOf(call *batch.Call) answer {
 
 func (c counter) apply(key string, op storage.Op) answer {
 	call := &batch.Call{Key: key, Op: op}
-	c.Do(call, patient)
+	c.Do(patient, call)
 	return answerOf(call)
 }
 
@@ -106,6 +108,50 @@ func TestScriptEqualsApply(t *testing.T) {
 	}
 	if merged == 0 {
 		t.Error("nothing was merged")
+	}
+}
+
+// Groups that share keys arrive together, as a user's and their organization's requests do.
+func TestScriptEqualsTogether(t *testing.T) {
+	c := counter{script: newScript()}
+	client := testserver.StartRedis(t).Client
+	values, vetoed := map[string]*batch.Value{}, 0
+	c.Batcher = batch.New(batch.Driver{Calls: 1, Run: func(b *batch.Batch) {
+		c.run(b, goRedis{client})
+		want := slices.Clone(b.Entries())
+		batch.ApplyAll(want, func(key string) *batch.Value {
+			values[key] = cmp.Or(values[key], new(batch.Value))
+			return values[key]
+		})
+		for i, e := range b.Entries() {
+			if got, want := testops.Describe(e.Found), testops.Describe(want[i].Found); got != want {
+				t.Errorf("before %+v, %s has\n%s, want\n%s", e.Op, e.Key, got, want)
+				return
+			}
+			if _, res := storage.Apply(e.Found, e.Op); e.Joined && !res.Allowed {
+				vetoed++
+			}
+		}
+	}}, patient, nil)
+	ops := testops.New(2, clock.Now(), false)
+	for round := 0; round < 150 && !t.Failed(); round++ {
+		var wg sync.WaitGroup
+		for range 1 + round%20*5 {
+			var group []*batch.Call
+			for len(group) < 2+round%3 {
+				key, op := ops.Next()
+				if call := (&batch.Call{Key: key, Op: op}); op.Kind != storage.Take {
+					wg.Go(func() { c.Do(patient, call) })
+				} else if !slices.ContainsFunc(group, func(other *batch.Call) bool { return other.Key == key }) {
+					group = append(group, call)
+				}
+			}
+			wg.Go(func() { c.Do(patient, group...) })
+		}
+		wg.Wait()
+	}
+	if vetoed < 100 {
+		t.Errorf("%d groups were refused, which is too few to prove much", vetoed)
 	}
 }
 

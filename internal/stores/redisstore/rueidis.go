@@ -51,7 +51,7 @@ func RueidisDriver(client any) (batch.Driver, error) {
 	if resends(reflect.ValueOf(client)) {
 		s.alwaysUseReceipts()
 	}
-	driver := batch.Driver{Calls: mostCalls, Run: func(b *batch.Batch) { s.run(b, r) }}
+	driver := batch.Driver{Calls: mostCalls, Joins: !s.sharding.clustered, Run: func(b *batch.Batch) { s.run(b, r) }}
 	driver.HasOldKeys = r.hasOldKeys
 	if !s.sharding.clustered {
 		driver.Reconnect = r.hangUp

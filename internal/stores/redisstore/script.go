@@ -6,7 +6,6 @@ import (
 	"math"
 	"net"
 	"regexp"
-	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -86,24 +85,24 @@ func (s *script) run(b *batch.Batch, client sender) (ok bool) {
 				}
 				c.err, c.refused = errWrongTime, true
 			}
-			var more []*call
-			if attempt < mostAttempts && b.Context().Err() == nil {
-				more = s.retry(c)
-			}
-			if more == nil {
+			switch retries := attempt < mostAttempts && b.Context().Err() == nil; {
+			case retries && c.refusedForItsKeys() && len(c.entries) > 1 && !c.inDoubt:
+				s.sharding.together.Store(false)
+				again = append(again, s.plan(b, c.entries, true)...)
+			case retries && s.retry(c):
+				again = append(again, c)
+			default:
 				c.fail()
 				ok = false
-				continue
 			}
-			again = append(again, more...)
 		}
 		calls = again
 	}
 	return ok
 }
 
-// retry returns the calls to send in place of c, if that is safe and can help.
-func (s *script) retry(c *call) []*call {
+// retry readies c to be sent again, and reports whether that is safe and can help.
+func (s *script) retry(c *call) bool {
 	now := s.now()
 	switch {
 	case errors.Is(c.err, errWrongTime):
@@ -111,22 +110,19 @@ func (s *script) retry(c *call) []*call {
 		c.encode()
 	case c.refusedWith("NOSCRIPT") && !c.withSource:
 		c.withSource = true
-	case c.refusedForItsKeys() && len(c.entries) > 1 && !c.inDoubt:
-		s.sharding.together.Store(false)
-		return s.plan(c.batch, c.entries, true)
 	case c.refused && c.program == counting && strings.Contains(c.err.Error(), "'struct'"):
 		s.program.Store(countingWithoutStruct) // the script stopped at its first use, before any write
 		c.program, c.withSource = countingWithoutStruct, true
 	case batch.HungUp(c.err) || couldNotConnect(c.err):
 		s.receiptsUntil.Store(max(s.receiptsUntil.Load(), now+receiptsAfterHangUp.Microseconds()))
 		if !c.sent || couldNotConnect(c.err) || c.receipt == "" || now-c.plannedAt > resendWithin.Microseconds() {
-			return nil
+			return false
 		}
 	default:
-		return nil
+		return false
 	}
 	c.inDoubt, c.sent = c.mayHaveRun(), false
-	return []*call{c}
+	return true
 }
 
 func couldNotConnect(err error) bool {
@@ -135,13 +131,21 @@ func couldNotConnect(err error) bool {
 }
 
 func (s *script) plan(b *batch.Batch, entries []batch.Entry, withSource bool) (calls []*call) {
-	size := 1
-	if s.sharding.together.Load() {
-		size = keysPerCall
-	}
+	together := s.sharding.together.Load()
 	server := s.clockOf(b.Server())
 	now := s.now()
-	for part := range slices.Chunk(entries, size) {
+	for len(entries) > 0 {
+		size := 1
+		if together {
+			size = min(keysPerCall, len(entries))
+		}
+		size += len(batch.Group(entries[size-1:])) - 1
+		part := entries[:size]
+		entries = entries[size:]
+		if !together && size > 1 {
+			batch.FailAll(part, batch.ErrApart)
+			continue
+		}
 		c := &call{batch: b, entries: part, program: s.program.Load(), withSource: withSource, clock: server, plannedAt: now}
 		c.encode()
 		if now < s.receiptsUntil.Load() {

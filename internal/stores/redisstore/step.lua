@@ -1,23 +1,24 @@
 -- The change that storage.Record.Apply makes. This is the body of a function in
 -- redis.lua, which has the variables that it does not declare.
-local TAKE, ADOPT, UNBLOCK, RESET = 0, 4, 5, 6
-local SLIDING, IN_FLIGHT, BUCKET = 2, 3, 4
+local TAKE, ADOPT, GRANT, UNBLOCK, RESET = 0, 4, 5, 6, 7
+local CALENDAR, SLIDING, IN_FLIGHT, BUCKET = 1, 2, 3, 4
 local MAX_COUNT, MOST_COUNTS, DAY, LONGEST, SLACK = 2^53 - 1, 16, 864e8, 315576e10, 1 / 1024
-local HEAD, COUNT = '<Bddddd', '<I4BBddddB'
+local HEAD, COUNT = '<Bddddd', '<I4BBdddddHB'
 local min, max = math.min, math.max
 
 -- An operation is a list of items: a limit, and an amount to take from it. The first
 -- item of each limit also holds the count of the key at hand.
 local function readOp(from)
-  local kind, _, items, requests, _, at = read('<BBBdI4', input, from)
-  local op = {kind = kind, requests = requests, byID = {}, guessed = 0, steps = 0, stepsAt = 0}
+  local kind, _, _, items, thresholds, requests, _, at = read('<BBBBBdI4', input, from)
+  local op = {kind = kind, requests = requests, byID = {}, thresholds = thresholds, thresholdsAt = at, guessed = 0, steps = 0, stepsAt = 0}
+  at = at + 8 * thresholds
   for i = 1, items do
-    local id, algorithm, size, amount, rate, window, opensTo, mark, missing, returned, length, start = read('<I4BddddddddB', input, at)
+    local id, algorithm, size, amount, rate, window, opensTo, mark, missing, other, length, start = read('<I4BddddddddB', input, at)
     at = start + length
     op[i] = {
       id = id, algorithm = algorithm, rate = rate, size = size, window = window, opensTo = opensTo, amount = amount,
-      description = sub(input, start, at - 1), mark = mark > 0 and {mark, missing, returned},
-      stored = false, changed = false, adopted = 0, time = 0, span = 0, used = 0, earlier = 0,
+      description = sub(input, start, at - 1), mark = mark > 0 and {mark, missing, other}, newAnchor = algorithm == CALENDAR and other or 0,
+      stored = false, changed = false, adopted = 0, time = 0, span = 0, used = 0, earlier = 0, anchor = 0, granted = 0, reported = 0,
     }
     op.byID[id] = op.byID[id] or op[i]
   end
@@ -36,6 +37,7 @@ local function load(value, op)
   for i = 1, #op do
     local c = op[i]
     c.stored, c.changed, c.adopted, c.time, c.span, c.used, c.earlier = false, false, 0, 0, 0, 0, 0
+    c.anchor, c.granted, c.reported = 0, 0, 0
   end
   local size, from, last = #value, 3, 0
   if size == 0 then return 0 end
@@ -49,16 +51,17 @@ local function load(value, op)
     last = headEnds()
   end
   while from <= size do
-    if from + 38 > size then return nil end
-    local id, algorithm, adopted, time, span, used, earlier, length = read(COUNT, value, from)
-    local to = from + 38 + length
-    if not (to <= size and algorithm <= BUCKET and time >= 0 and span >= 0 and used >= 0 and earlier >= 0 and
-      time <= MAX_COUNT and span <= MAX_COUNT and used <= MAX_COUNT and earlier <= MAX_COUNT) then return nil end
+    if from + 48 > size then return nil end
+    local id, algorithm, adopted, time, span, used, other, granted, reported, length = read(COUNT, value, from)
+    local to = from + 48 + length
+    if not (to <= size and algorithm <= BUCKET and time >= 0 and span >= 0 and used >= 0 and other >= 0 and granted >= 0 and
+      time <= MAX_COUNT and span <= MAX_COUNT and used <= MAX_COUNT and other <= MAX_COUNT and granted <= MAX_COUNT) then return nil end
     local ends, c = algorithm >= SLIDING and time + span or time, op.byID[id]
     if ends > last then last = ends end
     if ends <= now then -- it drops out
     elseif c and c.algorithm == algorithm then
-      c.stored, c.adopted, c.time, c.span, c.used, c.earlier = from, adopted, time, span, used, earlier
+      c.stored, c.adopted, c.time, c.span, c.used, c.granted, c.reported = from, adopted, time, span, used, granted, reported
+      if algorithm == CALENDAR then c.anchor = other else c.earlier = other end
     else
       others = others or {}
       others[#others + 1] = from
@@ -79,8 +82,18 @@ local function advance(c)
   elseif now >= time then
     local follows = c.used > 0 and c.algorithm >= SLIDING and now < time + c.window
     c.time, c.span, c.earlier = follows and time + c.window or c.opensTo, c.window, follows and c.used or 0
-    c.used = 0
+    c.used, c.anchor, c.granted, c.reported = 0, c.newAnchor, 0, 0
   end
+end
+
+-- pass reports whether a count has reached a new threshold.
+local function pass(c, op)
+  local size, before = c.rate + c.granted, c.reported
+  for i = 0, c.algorithm == CALENDAR and size > 0 and op.thresholds - 1 or -1 do
+    local percent = read('<d', input, op.thresholdsAt + 8 * i)
+    if percent > c.reported and c.used * 100 >= size * percent then c.reported = percent end
+  end
+  return c.reported > before
 end
 
 local function keepUntilFull(c)
@@ -97,15 +110,16 @@ local function tidyHead()
   if lockouts == 0 or locked + DAY <= now then offending, locked, lockouts = 0, 0, 0 end
 end
 
-local function take(op)
-  if blocked > now or locked > now then return false end
-  local requests, changed = op.requests, false
+-- roomFor returns how many of a take's requests fit, and how many would if slots did not matter.
+local function roomFor(op)
+  local requests = op.requests
   local room, roomButForSlots = requests, requests
   for i = 1, #op do
     local c = op[i]
     local algorithm, fit = c.algorithm, requests
     if now >= c.time then advance(c) end
-    local used = c.used
+    if c.anchor ~= c.newAnchor then c.time, c.span, c.anchor, c.changed = c.opensTo, c.window, c.newAnchor, true end
+    local used, size = c.used, c.granted > 0 and min(c.size + c.granted, MAX_COUNT) or c.size
     if algorithm == BUCKET then
       used = math.ceil(used - min(SLACK * c.rate / c.window, SLACK))
     elseif algorithm == IN_FLIGHT then
@@ -113,19 +127,27 @@ local function take(op)
     elseif c.earlier > 0 then
       used = used + math.floor(c.earlier * min(c.time - now, c.window) / c.window)
     end
-    if c.rate <= 0 then
+    if size <= 0 then
       fit = 0
-    elseif c.amount > 0 and c.amount * requests > c.size - used then
-      fit = max(math.floor((c.size - used) / c.amount), 0)
+    elseif c.amount > 0 and c.amount * requests > size - used then
+      fit = max(math.floor((size - used) / c.amount), 0)
     end
     if fit < room then room = fit end
     if fit < roomButForSlots and algorithm ~= IN_FLIGHT then roomButForSlots = fit end
   end
+  return room, roomButForSlots
+end
+
+local function take(op)
+  if blocked > now or locked > now then return false end
+  local requests, changed = op.requests, false
+  local room, roomButForSlots = roomFor(op)
   for i = 1, #op do
     local c = op[i]
     local amount = room * c.amount
     c.used = c.used + amount
-    if c.algorithm == BUCKET and keepUntilFull(c) or amount > 0 then c.changed, changed = true, true end
+    if c.algorithm == BUCKET and keepUntilFull(c) or op.thresholds > 0 and pass(c, op) or amount > 0 then c.changed = true end
+    changed = changed or c.changed
   end
   if room > 0 and offending == 1 then offending, changed = 0, true end
   if room < requests and room == roomButForSlots and op.steps > 0 then
@@ -157,7 +179,10 @@ end
 
 local function refund(c, amount, ends, guessed)
   local current, previous = ends == c.time, ends == c.time - c.window
-  if guessed then current, previous = now < ends, now >= ends and now < ends + c.window end
+  if guessed or c.algorithm == CALENDAR then
+    current = max(now, c.time - c.span) < ends
+    previous = now < ends + c.window
+  end
   local field = current and 'used' or previous and 'earlier'
   if not field or c[field] == 0 then return false end
   c[field] = max(c[field] - amount, 0)
@@ -168,7 +193,7 @@ local function charge(c, amount, ends)
   local field = 'used'
   if now >= ends and c.algorithm >= SLIDING then field, ends = 'earlier', ends + c.window end
   if amount == 0 or now >= ends then return false end
-  if c.used == 0 and c.earlier == 0 then c.time = ends end
+  if c.used == 0 and c.earlier == 0 and c.granted == 0 then c.time = ends end
   c[field] = min(c[field] + amount, MAX_COUNT)
   return true
 end
@@ -176,6 +201,10 @@ end
 local function change(op, item, c)
   advance(c)
   local amount, mark = item.amount * op.requests, item.mark
+  if op.kind == GRANT then
+    c.granted = min(c.granted + amount, MAX_COUNT)
+    return true
+  end
   if c.algorithm == BUCKET then return changeBucket(c, amount, mark) end
   if amount < 0 then return refund(c, -amount, mark and mark[1] or 0, op.guessed == 1) end
   return charge(c, amount, mark and mark[1] or c.time)
@@ -194,7 +223,7 @@ local function amend(op)
     local barred = adopts and (now < countsSealed or c.adopted == 1 and not c.changed)
     if not barred and change(op, item, c) then
       c.changed, changed = true, true
-      if adopts then c.adopted = 1 end
+      if adopts then c.adopted = 1 else pass(c, op) end
       if item.amount < 0 and c.algorithm ~= IN_FLIGHT and now < locked then offending, locked, lockouts = 0, now, max(lockouts - 1, 0) end
     end
   end
@@ -218,9 +247,9 @@ end
 
 -- copy returns a stored count as it is.
 local function copy(value, from)
-  local _, algorithm, _, time, span, _, _, length = read(COUNT, value, from)
+  local _, algorithm, _, time, span, _, _, _, _, length = read(COUNT, value, from)
   note(algorithm, time, span)
-  return sub(value, from, from + 38 + length)
+  return sub(value, from, from + 48 + length)
 end
 
 local function dropSoonest(value, kept)
@@ -247,7 +276,7 @@ local function encode(value, op)
   for i = 1, #op do
     local c = op[i]
     if c.changed and note(c.algorithm, c.time, c.span) then
-      record = record .. pack(COUNT, c.id, c.algorithm, c.adopted, c.time, c.span, c.used, c.earlier, #c.description) .. c.description
+      record = record .. pack(COUNT, c.id, c.algorithm, c.adopted, c.time, c.span, c.used, c.earlier + c.anchor, c.granted, c.reported, #c.description) .. c.description
       kept = kept + 1
     elseif c.stored and not c.changed then
       record, kept = record .. copy(value, c.stored), kept + 1
@@ -265,10 +294,20 @@ local function ttl(microseconds) return string.format('%d', math.floor(microseco
 
 local ops = {}
 
--- This returns the value that it leaves.
-return function(key, value, from)
+local function opAt(from)
   ops[from] = ops[from] or readOp(from)
-  local op = ops[from]
+  return ops[from]
+end
+
+-- fits reports whether a take would be admitted.
+local function fits(value, from)
+  local op = opAt(from)
+  return load(value, op) and blocked <= now and locked <= now and roomFor(op) == op.requests
+end
+
+-- step returns the value that it leaves.
+local function step(key, value, from)
+  local op = opAt(from)
   local wasLast = load(value, op)
   if not wasLast and op.kind == RESET then wasLast = load('', op) end
   if not wasLast or not (op.kind == TAKE and take(op) or op.kind ~= TAKE and amend(op)) then
@@ -286,3 +325,5 @@ return function(key, value, from)
   end
   return record
 end
+
+return step, fits

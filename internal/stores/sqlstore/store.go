@@ -58,7 +58,7 @@ func newStore(p pool, system System, table string) *Store {
 // Driver counts in s. A second transaction at once would only wait for the
 // first one's locks, and halve the size of each.
 func (s *Store) Driver() batch.Driver {
-	return batch.Driver{Calls: 1, Gathers: true, Run: s.run, HasOldKeys: s.hasOldKeys}
+	return batch.Driver{Calls: 1, Gathers: true, Joins: true, Run: s.run, HasOldKeys: s.hasOldKeys}
 }
 
 func (s *Store) hasOldKeys(ctx context.Context) (bool, error) {
@@ -134,14 +134,7 @@ func (s *Store) count(c *session, b *batch.Batch, keys []string, progress func()
 			}
 		}
 	}
-	entries := b.Entries()
-	for i := range entries {
-		if value := values[s.dialect.fold(entries[i].Key)]; value != nil {
-			value.Apply(&entries[i])
-		} else {
-			entries[i].Fail(batch.ErrLocked)
-		}
-	}
+	batch.ApplyAll(b.Entries(), func(key string) *batch.Value { return values[s.dialect.fold(key)] })
 
 	changed := make([]row, 0, len(keys))
 	for _, key := range keys {

@@ -6,20 +6,21 @@ import (
 	"github.com/limiter/limiter/storage"
 )
 
-// A cell holds one count of a key, or its penalty. It has no pointers, so that it
+// A cell holds one count of a key, or the extras of one, or its penalty. It has no pointers, so that it
 // can lie in shared memory.
 type cell struct {
-	tag           uint64 // the key's hash above flagBits, and flags
-	time          int64
-	used, earlier float64
-	id            uint32
-	span          float32 // rounded up. Only the clean-up needs it to be exact enough
+	tag         uint64 // the key's hash above flagBits, and flags
+	time        int64
+	used, other float64
+	id          uint32
+	span        float32 // rounded up. Only the clean-up needs it to be exact enough
 }
 
-// The flags of a tag. Its lowest bits are the count's algorithm, or penalty.
+// The flags of a tag. Its lowest bits are the count's algorithm, or extras or penalty.
 const (
 	algorithmBits = 1<<3 - 1
 	penalty       = algorithmBits
+	extras        = penalty - 1 // a grant and the thresholds, which few counts have
 
 	inUse     = 1 << 3
 	offending = 1 << 4 // of a penalty
@@ -36,21 +37,27 @@ func (c *cell) has(hash uint64) bool { return (c.tag^hash)&^flagBits == 0 }
 
 func (c *cell) setCount(hash uint64, count *storage.Count) {
 	c.tag, c.id = hash&^flagBits|inUse|uint64(count.Algorithm), count.ID
-	c.time, c.used, c.earlier = count.Time, count.Used, *count.Earlier()
+	c.time, c.used, c.other = count.Time, count.Used, *count.Other()
 	if c.span = float32(count.Span); int64(c.span) < count.Span {
 		c.span = math.Nextafter32(c.span, math.MaxFloat32)
 	}
 }
 
+func (c *cell) setExtras(hash uint64, count *storage.Count) {
+	*c = cell{tag: hash&^flagBits | inUse | extras, id: count.ID, time: count.Time, used: float64(count.Granted), other: float64(count.Reported)}
+}
+
+func hasExtras(count *storage.Count) bool { return count.Granted|count.Reported != 0 }
+
 func (c *cell) setPenalty(hash uint64, p *storage.Penalty) {
-	*c = cell{tag: hash&^flagBits | inUse | penalty, time: p.BlockedUntil, used: float64(p.Lockouts), earlier: float64(p.LockedUntil)}
+	*c = cell{tag: hash&^flagBits | inUse | penalty, time: p.BlockedUntil, used: float64(p.Lockouts), other: float64(p.LockedUntil)}
 	if p.Offending {
 		c.tag |= offending
 	}
 }
 
 func (c *cell) penalty() storage.Penalty {
-	return storage.Penalty{BlockedUntil: c.time, LockedUntil: int64(c.earlier), Lockouts: int64(c.used), Offending: c.tag&offending != 0}
+	return storage.Penalty{BlockedUntil: c.time, LockedUntil: int64(c.other), Lockouts: int64(c.used), Offending: c.tag&offending != 0}
 }
 
 // addTo puts c in its key's record.
@@ -59,13 +66,23 @@ func (c *cell) addTo(r *storage.Record) {
 		r.Penalty = c.penalty()
 		return
 	}
-	r.Counts = append(r.Counts, storage.Count{})
-	c.read(&r.Counts[len(r.Counts)-1])
+	i := 0
+	for i < len(r.Counts) && r.Counts[i].ID != c.id {
+		i++
+	}
+	if i == len(r.Counts) {
+		r.Counts = append(r.Counts, storage.Count{ID: c.id})
+	}
+	if count := &r.Counts[i]; c.tag&algorithmBits == extras {
+		count.Granted, count.Reported = int64(c.used), int64(c.other)
+	} else {
+		c.read(count)
+	}
 }
 
 func (c *cell) read(count *storage.Count) {
 	count.ID, count.Algorithm = c.id, storage.Algorithm(c.tag&algorithmBits)
-	count.Time, count.Span, count.Used, *count.Earlier() = c.time, int64(c.span), c.used, c.earlier
+	count.Time, count.Span, count.Used, *count.Other() = c.time, int64(c.span), c.used, c.other
 }
 
 func (c *cell) ends() int64 {
@@ -86,19 +103,25 @@ func (c *cell) penaltyEnds() int64 {
 // protected reports whether to forget the key would free a client that is refused or holds a slot.
 func (c *cell) protected() bool { return c.tag&(refused|held) != 0 }
 
-func (c *cell) worthLess(other *cell) bool {
+func (c *cell) worthLess(rival *cell) bool {
 	switch {
-	case c.protected() != other.protected():
-		return other.protected()
-	case c.used != other.used:
-		return c.used < other.used
+	case c.protected() != rival.protected():
+		return rival.protected()
+	case c.used != rival.used:
+		return c.used < rival.used
 	}
-	return c.ends() < other.ends()
+	return c.ends() < rival.ends()
 }
 
 func cellsOf(r *storage.Record) int {
-	if r.Ends() != 0 {
-		return len(r.Counts) + 1
+	n := len(r.Counts)
+	for i := range r.Counts {
+		if hasExtras(&r.Counts[i]) {
+			n++
+		}
 	}
-	return len(r.Counts)
+	if r.Ends() != 0 {
+		n++
+	}
+	return n
 }

@@ -75,7 +75,7 @@ func (sh *shard) load(hash uint64, r *storage.Record) (p place) {
 
 // takeAlone reports whether it could apply op without a Record, as it can for most requests.
 func (sh *shard) takeAlone(hash uint64, op *storage.Op, res *storage.Result) bool {
-	if op.Kind != storage.Take || len(op.Limits) != 1 || len(res.Usages) != 1 || op.Repeats != 0 || len(sh.cells) == 0 {
+	if op.Kind > storage.Peek || len(op.Limits) != 1 || len(res.Usages) != 1 || op.Repeats != 0 || op.Thresholds != nil || len(sh.cells) == 0 {
 		return false
 	}
 	c, limit := &sh.cells[sh.find(hash, sh.home(hash))], &op.Limits[0]
@@ -84,8 +84,12 @@ func (sh *shard) takeAlone(hash uint64, op *storage.Op, res *storage.Result) boo
 	}
 	var count storage.Count
 	c.read(&count)
+	if count.Anchor != float64(limit.Anchor) {
+		return false
+	}
 	changed := count.TakeAlone(op, res)
 	switch {
+	case op.Kind == storage.Peek:
 	case !res.Allowed && (changed || len(op.Lockout) > 0):
 		return false
 	case !res.Allowed && c.tag&refused == 0:
@@ -105,16 +109,24 @@ func (sh *shard) takeAlone(hash uint64, op *storage.Op, res *storage.Result) boo
 func (sh *shard) save(hash uint64, r *storage.Record, first, n int, flags uint64) {
 	var longest, c *cell
 	var ends int64
-	for k, i := 0, first; k < n; k, i = k+1, sh.after(i) {
+	k, counted := 0, false // the count to save next, and whether only its extras are left
+	for i := first; n > 0; n, i = n-1, sh.after(i) {
 		i = sh.find(hash, i)
 		c = &sh.cells[i]
-		if k == len(r.Counts) {
+		switch {
+		case k == len(r.Counts):
 			c.setPenalty(hash, &r.Penalty)
 			flags |= held
-		} else {
+		case counted:
+			c.setExtras(hash, &r.Counts[k])
+			k, counted = k+1, false
+		default:
 			c.setCount(hash, &r.Counts[k])
-			if r.Counts[k].Algorithm == storage.InFlight && c.used+c.earlier > 0 {
+			if r.Counts[k].Algorithm == storage.InFlight && c.used+c.other > 0 {
 				flags |= held
+			}
+			if counted = hasExtras(&r.Counts[k]); !counted {
+				k++
 			}
 		}
 		if cellEnds := c.ends(); cellEnds >= ends {

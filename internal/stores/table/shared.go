@@ -3,11 +3,11 @@ package table
 import (
 	"errors"
 	"fmt"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/limiter/limiter/internal/keyhash"
 	"github.com/limiter/limiter/internal/stores/shm"
 	"github.com/limiter/limiter/storage"
 )
@@ -69,7 +69,7 @@ func NewSharedTable(name string, maxKeys int, timeout time.Duration, changed fun
 	for i := range s.locks {
 		s.locks[i] = shm.Lock{Word: &s.heads[i].lock, Patience: timeout, Changed: changed}
 	}
-	t.totals, t.shared = &shared[0], s
+	t.totals, t.shared, t.rank = &shared[0], s, keyhash.Sum([]byte(name)).Bits() // the same in every process
 	return t, nil
 }
 
@@ -139,7 +139,7 @@ func (t *Table) repair(i int) {
 		if c.tag != 0 && records[hash] == nil {
 			records[hash] = new(storage.Record)
 		}
-		if c.tag != 0 && !slices.ContainsFunc(records[hash].Counts, func(count storage.Count) bool { return count.ID == c.id }) {
+		if c.tag != 0 {
 			c.addTo(records[hash])
 		}
 	}

@@ -4,6 +4,7 @@ package table
 
 import (
 	"math/bits"
+	"math/rand/v2"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -30,6 +31,7 @@ type Table struct {
 	shards  []lockedShard
 	maxKeys int64
 	totals  *totals
+	rank    uint64   // orders the tables whose shards are locked together
 	shared  *sharing // nil unless Prefork children share the table
 }
 
@@ -51,11 +53,11 @@ type totals struct {
 // NewTable returns a Table that holds up to maxKeys keys.
 func NewTable(maxKeys int) *Table {
 	n := 1 << (bits.Len(uint(min(max(maxKeys/keysPerShard, 1), maxShards))) - 1)
-	return &Table{shards: make([]lockedShard, n), maxKeys: int64(maxKeys), totals: new(totals)}
+	return &Table{shards: make([]lockedShard, n), maxKeys: int64(maxKeys), totals: new(totals), rank: rand.Uint64()}
 }
 
 // Apply applies op to a key, given a hash that clients cannot predict, and leaves the
-// key's record in r, though a Take in a private table may leave it empty. Only a shared table can fail.
+// key's record in r, though a private table may leave it empty if op names its only limit. Only a shared table can fail.
 func (t *Table) Apply(hash uint64, op *storage.Op, r *storage.Record, res *storage.Result) error {
 	if t.sweepIsDue(op.At) {
 		t.sweep(op.At)

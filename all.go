@@ -1,0 +1,43 @@
+package limiter
+
+import (
+	"context"
+
+	"github.com/gofiber/fiber/v2"
+
+	"github.com/limiter/limiter/internal/serving/engine"
+	"github.com/limiter/limiter/internal/serving/request"
+	"github.com/limiter/limiter/standalone"
+)
+
+// All returns middleware that admits a request only if it fits every one of up to 16
+// limiters. If one refuses it, it uses none, and the one that refuses for longest answers.
+// Each keeps its own key, cost, scope and Hold. All panics if a limiter is nil, if two
+// have one Name, or if one counts in a [storage.IncrementFunc].
+func All(limiters ...*Limiter) fiber.Handler {
+	engines := make([]*engine.Limiter[*fiber.Ctx], len(limiters))
+	for i, l := range limiters {
+		if l != nil {
+			engines[i] = l.engine
+		}
+	}
+	var all *engine.All[*fiber.Ctx]
+	handler := func(c *fiber.Ctx) (err error) {
+		record := request.Enter(c.Context())
+		defer func() { record.Leave(err, framework.StatusOf) }()
+		return all.Serve(c, c.App().Server(), record)
+	}
+	all, err := engine.NewAll(engines, handler)
+	if err != nil {
+		panic(err)
+	}
+	return handler
+}
+
+// Claim is a cost to take from one key, for [ReserveAll]. See [standalone.Limiter.Claim].
+type Claim = standalone.Claim
+
+// ReserveAll is [All] outside HTTP. See [standalone.ReserveAll].
+func ReserveAll(ctx context.Context, claims ...Claim) ([]Hold, error) {
+	return standalone.ReserveAll(ctx, claims...)
+}

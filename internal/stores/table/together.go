@@ -1,0 +1,59 @@
+package table
+
+import "github.com/limiter/limiter/storage"
+
+// Take is a take from one key of a Table.
+type Take struct {
+	Table  *Table
+	Hash   uint64
+	Op     *storage.Op
+	Record *storage.Record
+	Result *storage.Result
+}
+
+func (t *Take) shard() int { return t.Table.shardOf(t.Hash) }
+
+// before orders shards, so that two who lock several cannot wait for each other.
+func (t *Take) before(other *Take) bool {
+	return t.Table.rank < other.Table.rank || t.Table == other.Table && t.shard() < other.shard()
+}
+
+// TakeTogether is [storage.Together] under the locks of all the keys, and may reorder takes.
+// An Op that is not carried out is left as a Peek. After an error, nothing has changed.
+func TakeTogether(takes []Take) error {
+	for i := range takes {
+		if t := takes[i].Table; t.sweepIsDue(takes[i].Op.At) {
+			t.sweep(takes[i].Op.At)
+		}
+		for k := i; k > 0 && takes[k].before(&takes[k-1]); k-- {
+			takes[k], takes[k-1] = takes[k-1], takes[k]
+		}
+	}
+	for i := range takes {
+		if t := &takes[i]; i == 0 || takes[i-1].before(t) {
+			if err := t.Table.lock(t.shard(), true); err != nil {
+				unlockAll(takes[:i])
+				return err
+			}
+		}
+	}
+	storage.Together(len(takes), func(i int, kind storage.Kind) bool {
+		t := &takes[i]
+		t.Op.Kind = kind
+		t.Record.Clear()
+		if t.Table.shared != nil || !t.Table.shards[t.shard()].takeAlone(t.Hash, t.Op, t.Result) {
+			t.Table.apply(t.shard(), t.Hash, t.Op, t.Record, t.Result)
+		}
+		return t.Result.Allowed
+	})
+	unlockAll(takes)
+	return nil
+}
+
+func unlockAll(takes []Take) {
+	for i := range takes {
+		if t := &takes[i]; i == 0 || takes[i-1].before(t) {
+			t.Table.unlock(t.shard())
+		}
+	}
+}
