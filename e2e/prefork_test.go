@@ -69,6 +69,8 @@ func TestPrefork(t *testing.T) {
 			wantAdmitted(t, fresh, 300, 100, first.url+path)
 		}
 		wantAdmitted(t, fresh, 300, 100, second.url+"/unnamed1")
+		wantAdmitted(t, fresh, 300, 100, first.url+"/all/ann")
+		wantAdmitted(t, fresh, 100, 50, first.url+"/all/bob")
 		if output := first.Output() + second.Output(); output != "" {
 			t.Errorf("they logged %s", output)
 		}

@@ -2,6 +2,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"log"
 	"os"
@@ -39,6 +40,12 @@ func main() {
 		app.Use("/many", limit(fmt.Sprint("many", i)))
 	}
 	app.Get("/many", pid)
+	wide, wideErr := limiter.NewLimiter(limiter.Config{Name: "wide", Max: 150, Window: "1h"})
+	narrow, narrowErr := limiter.NewLimiter(limiter.Config{Name: "narrow", Max: 100, Window: "1h", Key: limiter.ByParam("user")})
+	if err := errors.Join(wideErr, narrowErr); err != nil {
+		log.Fatal(err)
+	}
+	app.Get("/all/:user", limiter.All(wide, narrow), pid)
 	hash := new(lastHash)
 	app.Get("/hash", limiter.New(limiter.Config{Max: 100, Observer: hash}), func(c *fiber.Ctx) error { return c.SendString(hash.Load().String()) })
 	if os.Getenv("DASHBOARD") != "" {

@@ -1,6 +1,7 @@
 package simulation
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 
@@ -15,13 +16,6 @@ type rule struct {
 	sliding bool
 }
 
-func (r rule) size() int {
-	if r.Burst > 0 {
-		return r.Burst
-	}
-	return r.Max
-}
-
 // meter is what a key has used of one limit.
 type meter interface {
 	used(r rule, now time.Time) int
@@ -33,6 +27,7 @@ type meter interface {
 type window struct {
 	end             time.Time
 	count, previous int
+	granted         int
 	lingers         time.Duration
 }
 
@@ -43,9 +38,10 @@ func (w window) at(r rule, now time.Time) window {
 	case r.sliding && w.count > 0 && now.Before(w.end.Add(r.Window)):
 		return window{end: w.end.Add(r.Window), previous: w.count}
 	case r.Period == standalone.Day:
-		return window{end: now.Truncate(24 * time.Hour).Add(24 * time.Hour)}
-	case r.Period == standalone.Month:
-		return window{end: time.Date(now.Year(), now.Month()+1, 1, 0, 0, 0, 0, time.UTC)}
+		const day = 24 * time.Hour
+		return window{end: r.Anchor.Add(now.Sub(r.Anchor).Truncate(day) + day)}
+	case r.Period == standalone.Month: // whatever its Anchor, it outlasts the simulation
+		return window{end: now.AddDate(0, 1, 0)}
 	}
 	return window{end: now.Add(r.Window)}
 }
@@ -74,9 +70,9 @@ func (w *window) add(r rule, now time.Time, amount int) func(time.Time, int) boo
 	return func(now time.Time, amount int) bool {
 		switch at := w.at(r, now); {
 		case at.end.Equal(charged) && at.count > 0:
-			*w = window{at.end, max(at.count-amount, 0), at.previous, w.lingers}
+			*w = window{at.end, max(at.count-amount, 0), at.previous, at.granted, w.lingers}
 		case at.end.Equal(charged.Add(r.Window)) && at.previous > 0:
-			*w = window{at.end, at.count, max(at.previous-amount, 0), w.lingers}
+			*w = window{at.end, at.count, max(at.previous-amount, 0), at.granted, w.lingers}
 		default:
 			return false
 		}
@@ -173,6 +169,19 @@ func (c *customer) used(r rule, now time.Time) int {
 	return c.meter(r).used(r, now)
 }
 
+func (c *customer) size(r rule, now time.Time) int {
+	if w, isWindow := c.meter(r).(*window); isWindow && !r.InFlight {
+		return r.Max + w.at(r, now).granted
+	}
+	return cmp.Or(r.Burst, r.Max)
+}
+
+func (c *customer) grant(r rule, now time.Time, amount int) {
+	w := c.meter(r).(*window)
+	w.add(r, now, 0)
+	w.granted += amount
+}
+
 func (c *customer) barred(now time.Time) bool { return now.Before(c.blocked) || now.Before(c.locked) }
 
 // fits reports whether there is room for a cost, and whether there is a slot for it.
@@ -181,7 +190,7 @@ func (c *customer) fits(rules []rule, now time.Time, cost int) (room, slot bool)
 	for _, r := range rules {
 		if r.InFlight {
 			slot = c.slots < r.Max
-		} else if cost > 0 && c.used(r, now)+cost > r.size() {
+		} else if cost > 0 && !r.Soft && c.used(r, now)+cost > c.size(r, now) {
 			room = false
 		}
 	}

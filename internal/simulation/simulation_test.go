@@ -21,6 +21,9 @@ const (
 	keys       = 8
 )
 
+// billingDate is such that a day ends on the way.
+var billingDate = time.Date(1999, 11, 30, 0, 10, 0, 0, time.UTC)
+
 // instance is one process, with a Config and a clock of its own.
 type instance struct {
 	*standalone.Limiter
@@ -35,12 +38,13 @@ func (in *instance) now() time.Time { return time.Now().UTC().Add(in.skew) }
 func (in *instance) plan(key int) []standalone.Limit {
 	n := in.number
 	window := standalone.Limit{Max: 8 + n, Window: 10 * time.Second}
+	overage := standalone.Limit{Max: 3, Window: 10 * time.Second, Soft: n > 0}
 	bucket := standalone.Limit{Max: 4 << n, Window: 10 * time.Second, Burst: 10 - n}
-	day := standalone.Limit{Max: 60 + 10*n, Period: standalone.Day}
+	day := standalone.Limit{Max: 60 + 10*n, Period: standalone.Day, Anchor: billingDate}
 	slots := standalone.Limit{Max: 2 + n%2, InFlight: true, Window: slotWindow}
-	month := standalone.Limit{Max: 100_000, Period: standalone.Month}
+	month := standalone.Limit{Max: 100_000, Period: standalone.Month, Anchor: billingDate.AddDate(0, 0, 10+n/2)}
 	return [keys][]standalone.Limit{
-		{window}, {bucket}, {day}, {slots}, {month}, {month, window}, {month, bucket, slots},
+		{window}, {bucket}, {day}, {slots}, {month, overage}, {month, window}, {month, bucket, slots},
 		[]standalone.Limit{month, {Max: 20, Window: time.Duration(20+n/2) * time.Second}, window, bucket, day, slots}[:4+n],
 	}[key]
 }
@@ -60,6 +64,7 @@ type simulation struct {
 	instances [3]*instance
 	customers [keys]*customer
 	open      []request // admitted, and not yet settled
+	notices   notices
 	seen      map[string]int
 }
 
@@ -89,7 +94,7 @@ func pass(d time.Duration) {
 func (s *simulation) calmSpell() {
 	for range 150 {
 		pass(s.upTo([]time.Duration{time.Millisecond, 100 * time.Millisecond, time.Second, 6 * time.Second}[s.random.IntN(4)]))
-		s.noteRenewals()
+		s.noteWrites()
 		in, key := s.pick()
 		switch n := s.random.IntN(100); {
 		case n < 2:
@@ -101,16 +106,20 @@ func (s *simulation) calmSpell() {
 		case n < 6:
 			testserver.Must(s, in.Unblock(s.Context(), keyOf(key)))
 			s.customers[key].unblock(in.now())
-		case n < 14:
+		case n < 9:
+			s.grant(in, key)
+		case n < 16:
 			s.wait(in, key)
 		case n < 40 && len(s.open) > 0:
 			in, key = s.settle(len(s.open) - 1 - s.random.IntN(min(len(s.open), 6)))
+		case n < 55:
+			s.reserveAll(in, key)
 		default:
 			for range 1 + s.random.IntN(4) {
 				s.reserve(in, key)
 			}
 		}
-		s.store.takeWritten(s.stored(key))
+		s.noteWrites()
 		s.compare(in, key)
 	}
 }
@@ -120,8 +129,8 @@ func (s *simulation) stored(key int) string {
 	return "rl1_rec_" + hash.String()
 }
 
-// noteRenewals tells the model when slots were renewed in the background, which is a change like any other.
-func (s *simulation) noteRenewals() {
+// noteWrites tells the model when records were written. To renew a slot or move an Anchor clears out what has ended, like any other change.
+func (s *simulation) noteWrites() {
 	for key, c := range s.customers {
 		c.tidy(s.store.takeWritten(s.stored(key)))
 	}
@@ -137,6 +146,49 @@ func (s *simulation) reserve(in *instance, key int) {
 	s.seen[fmt.Sprintf("allowed %v, blocked %v", hold.Allowed, hold.Blocked)]++
 	if hold.Allowed {
 		s.open = append(s.open, request{in, key, hold, settle})
+		s.notices.wantTold(s, in, key)
+	} else {
+		s.noteWrites()
+	}
+}
+
+// reserveAll claims a key and the next one or two.
+func (s *simulation) reserveAll(in *instance, first int) {
+	var claims []standalone.Claim
+	var costs, refusing []int
+	keyAt := func(i int) int { return (first + i) % keys }
+	for i := range 2 + s.random.IntN(2) {
+		key, cost := keyAt(i), 1+s.random.IntN(3)
+		claims, costs = append(claims, in.Claim(keyOf(key), cost, in.plan(key)...)), append(costs, cost)
+		if !s.customers[key].admits(in.rules(key), in.now(), cost) {
+			refusing = append(refusing, key)
+		}
+	}
+	holds, err := standalone.ReserveAll(s.Context(), claims...)
+	s.seen[fmt.Sprint("all allowed ", refusing == nil)]++
+	for i, hold := range holds {
+		key := keyAt(i)
+		if err != nil || hold.Allowed != (refusing == nil) {
+			s.Fatalf("instance %d, key %d of several: got %+v, %v; want it refused for the keys %v", in.number, key, hold.Result, err, refusing)
+		}
+		if hold.Allowed || slices.Contains(refusing, key) {
+			if settle := s.customers[key].take(in.rules(key), in.config.Lockout, in.now(), costs[i]); settle != nil {
+				s.open = append(s.open, request{in, key, hold, settle})
+			}
+		}
+	}
+	s.noteWrites()
+	for i := range holds {
+		s.compare(in, keyAt(i))
+	}
+}
+
+func (s *simulation) grant(in *instance, key int) {
+	rules := in.rules(key)
+	if r, amount := rules[s.random.IntN(len(rules))], 1+s.random.IntN(9); r.Burst == 0 && !r.InFlight {
+		testserver.Must(s, in.Grant(s.Context(), keyOf(key), amount, r.Limit))
+		s.customers[key].grant(r, in.now(), amount)
+		s.seen["a grant"]++
 	}
 }
 
@@ -160,6 +212,7 @@ func (s *simulation) reset(in *instance, key int) {
 	s.settleAll(key)
 	_, err := in.ResetKey(s.Context(), keyOf(key))
 	testserver.Must(s, err)
+	s.notices.forget(key)
 	s.customers[key] = &customer{meters: map[string]meter{}}
 }
 
@@ -197,19 +250,21 @@ func (s *simulation) compare(in *instance, key int) {
 	testserver.Must(s, err)
 	c := s.customers[key]
 	for i, r := range in.rules(key) {
-		if want := c.used(r, in.now()); results[i].Used != want || results[i].Blocked != c.barred(in.now()) {
-			s.Fatalf("at %v, instance %d, key %d, %+v: got %+v; want %d used and blocked %v", in.now(), in.number, key, r, results[i], want, c.barred(in.now()))
+		got, used, size := results[i], c.used(r, in.now()), c.size(r, in.now())
+		if got.Used != used || got.Limit != size || got.Blocked != c.barred(in.now()) {
+			s.Fatalf("at %v, instance %d, key %d, %+v: got %+v; want %d used of %d and blocked %v", in.now(), in.number, key, r, got, used, size, c.barred(in.now()))
 		}
 	}
 }
 
 func newSimulation(t *testing.T, seed uint64, seen map[string]int) *simulation {
 	s := &simulation{T: t, random: rand.New(rand.NewPCG(seed, 10)), seen: seen}
-	s.store = &store{over: make(chan struct{}), states: map[string]storage.State{}, written: map[string]time.Time{}, doubts: map[string]*doubt{}}
+	s.store = &store{joins: seed%2 == 0, over: make(chan struct{}), states: map[string]storage.State{}, written: map[string]time.Time{}, doubts: map[string]*doubt{}}
 	for i := range s.instances {
 		in := &instance{number: i, skew: []time.Duration{0, 300 * time.Millisecond, -1200 * time.Millisecond}[i]}
 		in.config = standalone.Config{
 			Name: "api", Counter: s.store.connect(in.skew), StorageTimeout: timeout, MaxKeys: 100,
+			Limits: in.plan(2), Thresholds: thresholds, OnThreshold: func(passed standalone.Threshold) { s.notices.add(s, in, passed) },
 			OnStorageError: standalone.Policy((int(seed) + i/2) % 3),
 			Lockout:        [][]time.Duration{{time.Second, 5 * time.Second}, nil, {2 * time.Second}}[(int(seed)+i)%3],
 		}
@@ -234,7 +289,6 @@ func TestThreeInstancesAgainstAModel(t *testing.T) {
 	for seed := range uint64(24) {
 		t.Run(fmt.Sprint("seed", seed), func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				time.Sleep(24*time.Hour - 10*time.Minute) // so that a day ends on the way
 				s := newSimulation(t, seed, seen)
 				for range 5 {
 					s.calmSpell()
@@ -247,6 +301,7 @@ func TestThreeInstancesAgainstAModel(t *testing.T) {
 	for _, event := range []string{
 		"allowed true, blocked false", "allowed false, blocked false", "allowed false, blocked true",
 		"a waiter waited", "a waiter failed", "a call in doubt", "a block in a storm",
+		"all allowed true", "all allowed false", "a grant", "a threshold",
 	} {
 		if seen[event] < 20 {
 			t.Errorf("%q happened %d times, which is too few to prove much", event, seen[event])

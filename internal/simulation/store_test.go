@@ -3,6 +3,7 @@ package simulation
 import (
 	"errors"
 	"io"
+	"slices"
 	"sync"
 	"time"
 
@@ -25,6 +26,8 @@ const (
 
 // store keeps its records through any weather.
 type store struct {
+	joins bool // it can make several takes as one
+
 	mu      sync.Mutex
 	weather weather
 	relapse weather // for the next payment of a debt in calm
@@ -36,6 +39,7 @@ type store struct {
 
 // doubt adds up the calls for one key that were sent and got no answer.
 type doubt struct {
+	calls       int
 	taken       int64 // by those that ran
 	missed      int64 // takes and charges that had no effect
 	notRefunded int64
@@ -44,7 +48,7 @@ type doubt struct {
 // connect returns one instance's own client, whose clock is ahead by skew.
 func (s *store) connect(skew time.Duration) storage.Counter {
 	run := func(b *batch.Batch) { s.run(b, skew.Microseconds()) }
-	return &custom.Batched{Label: "simulated", Driver: batch.Driver{Calls: 1, Run: run}}
+	return &custom.Batched{Label: "simulated", Driver: batch.Driver{Calls: 1, Joins: s.joins, Run: run}}
 }
 
 func (s *store) run(b *batch.Batch, skew int64) {
@@ -69,21 +73,34 @@ func (s *store) run(b *batch.Batch, skew int64) {
 		<-b.Context().Done()
 	}
 	unanswered := now == dropping || b.Context().Err() != nil
-	for i := range entries {
-		e := &entries[i]
-		e.Op.Shift(skew)
-		e.Skew = skew
-		s.apply(e, now != silent, unanswered)
+	for len(entries) > 0 {
+		group := batch.Group(entries)
+		entries = entries[len(group):]
+		s.applyGroup(group, skew, now != silent, unanswered)
 	}
 	if unanswered {
 		b.Lose(io.EOF)
 	}
 }
 
-func (s *store) apply(e *batch.Entry, runs, unanswered bool) {
+func (s *store) applyGroup(group []batch.Entry, skew int64, runs, unanswered bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	e.Found = s.states[e.Key]
+	fits := make([]bool, len(group))
+	for i := range group {
+		e := &group[i]
+		e.Op.Shift(skew)
+		e.Skew, e.Found = skew, s.states[e.Key]
+		_, res := storage.Apply(e.Found, e.Op)
+		fits[i] = res.Allowed
+	}
+	for i := range group {
+		vetoed := fits[i] && slices.Contains(fits, false)
+		s.apply(&group[i], runs && !vetoed, unanswered)
+	}
+}
+
+func (s *store) apply(e *batch.Entry, runs, unanswered bool) {
 	next, res := storage.Apply(e.Found, e.Op)
 	if runs && next != e.Found {
 		s.states[e.Key], s.written[e.Key] = next, time.UnixMicro(e.Op.At)
@@ -95,6 +112,7 @@ func (s *store) apply(e *batch.Entry, runs, unanswered bool) {
 		s.doubts[e.Key] = new(doubt)
 	}
 	d, requests := s.doubts[e.Key], 1+e.Op.Repeats
+	d.calls++
 	if e.Op.Kind == storage.Take && runs {
 		d.taken += requests * e.Op.Cost
 	}

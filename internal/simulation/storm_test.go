@@ -64,23 +64,41 @@ func (st *storm) request(since time.Duration) {
 	if st.random.IntN(20) == 0 {
 		work += slotWindow // so that its slot is renewed
 	}
+	claimed := []int{key, (key + 1) % keys}[:1+st.random.IntN(3)/2]
 	st.requests.Go(func() {
 		start := time.Now()
-		hold, _ := in.Reserve(context.Background(), keyOf(key), cost, in.plan(key)...)
+		holds := in.reserve(claimed, cost)
 		if waited := time.Since(start); waited > 3*timeout || since > 3*timeout && waited > 0 {
 			st.Errorf("%v into the storm, a request waited %v", since, waited)
 		}
 		time.Sleep(work)
-		testserver.Must(st, hold.Settle(context.Background(), settled))
+		for _, hold := range holds {
+			testserver.Must(st, hold.Settle(context.Background(), settled))
+		}
 		st.mu.Lock()
 		defer st.mu.Unlock()
-		if hold.Allowed {
-			st.used[key] += settled
-		} else if hold.Degraded {
-			st.turnedAway[key] += cost
+		for i, key := range claimed {
+			if holds[i].Allowed {
+				st.used[key] += settled
+			} else if holds[i].Degraded {
+				st.turnedAway[key] += cost
+			}
 		}
 	})
 	synctest.Wait()
+}
+
+func (in *instance) reserve(claimed []int, cost int) []standalone.Hold {
+	if key := claimed[0]; len(claimed) == 1 {
+		hold, _ := in.Reserve(context.Background(), keyOf(key), cost, in.plan(key)...)
+		return []standalone.Hold{hold}
+	}
+	var claims []standalone.Claim
+	for _, key := range claimed {
+		claims = append(claims, in.Claim(keyOf(key), cost, in.plan(key)...))
+	}
+	holds, _ := standalone.ReserveAll(context.Background(), claims...)
+	return holds
 }
 
 // block wants a block to hold at once where it is made, under any policy.
@@ -104,6 +122,9 @@ func (st *storm) audit(w weather, key int) {
 	doubt := st.store.takeDoubt(st.stored(key))
 	if doubt.taken+doubt.missed > 0 {
 		st.seen["a call in doubt"]++
+	}
+	if doubt.calls > 0 {
+		st.notices.doubt(key)
 	}
 	config := in.config // an instance that owes nothing
 	config.Counter = st.store.connect(0)
