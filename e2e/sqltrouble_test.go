@@ -171,6 +171,15 @@ func (d database) fullPool(t *testing.T) {
 	}
 }
 
+func (d database) manyCountersOnOnePool(t *testing.T) {
+	db := d.connect(t)
+	db.SetMaxOpenConns(4)
+	for i := range 4 {
+		take(t, d.counter(t, db, fmt.Sprint("one_of_many", i)), "k", 4)
+	}
+	testserver.Eventually(t, recovery, "the Counters to keep one connection between them", func() bool { return db.Stats().InUse == 1 })
+}
+
 func (d database) openAtOnce(t *testing.T) {
 	for round := range 5 {
 		var wg sync.WaitGroup

@@ -196,6 +196,7 @@ func testSQLiteFile(t *testing.T) {
 	testExact(t, driver, bare)
 	testSQL(t, sqliteAt(file))
 	t.Run("FullPool", sqliteAt(file).fullPool)
+	t.Run("ManyCountersOnOnePool", sqliteAt(file).manyCountersOnOnePool)
 	t.Run("OpenAtOnce", sqliteAt(file+"?_busy_timeout=0").openAtOnce)
 	t.Run("ManyConnections", func(t *testing.T) {
 		apps := []process{driver.start(t), driver.start(t)}

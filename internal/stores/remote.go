@@ -2,7 +2,6 @@ package stores
 
 import (
 	"reflect"
-	"runtime"
 	"slices"
 	"sync"
 	"time"
@@ -13,6 +12,7 @@ import (
 	"github.com/limiter/limiter/internal/stores/batch"
 	"github.com/limiter/limiter/internal/stores/ledger"
 	"github.com/limiter/limiter/internal/stores/legacy"
+	"github.com/limiter/limiter/internal/stores/registry"
 	"github.com/limiter/limiter/storage"
 )
 
@@ -27,8 +27,7 @@ type connection struct {
 	lastLogged time.Time // a failed call
 }
 
-// connections holds a weak.Pointer[connection] for each client.
-var connections sync.Map
+var connections registry.Of[connection]
 
 // connect joins the limiters that count through client.
 func (s *Store) connect(label string, client any, driver batch.Driver) *remote {
@@ -38,29 +37,13 @@ func (s *Store) connect(label string, client any, driver batch.Driver) *remote {
 	conn.Batcher = batch.New(driver, o.Timeout, func(cause error) { announce(conn.users(), cause) })
 	conn.old = legacy.NewStore(conn.Batcher, driver.HasOldKeys)
 	if reflect.ValueOf(client).Comparable() {
-		conn = share(client, conn)
+		conn = connections.Share(client, conn)
 	}
 	conn.Allow(o.Timeout)
 	s.Label, s.connection, s.names = label, conn, new(nameCache)
 	old := legacy.Reader{Store: conn.old, Namer: legacy.NewNamer(o.Identity, o.Secret, o.Sliding), Prefix: o.KeyPrefix, Timeout: o.Timeout, Defaults: o.Defaults}
 	s.remote = &remote{s, old}
 	return s.remote
-}
-
-// share returns the connection that client has already, or else fresh.
-func share(client any, fresh *connection) *connection {
-	pointer := weak.Make(fresh)
-	for {
-		known, loaded := connections.LoadOrStore(client, pointer)
-		if !loaded {
-			runtime.AddCleanup(fresh, func(client any) { connections.CompareAndDelete(client, pointer) }, client)
-			return fresh
-		}
-		if conn := known.(weak.Pointer[connection]).Value(); conn != nil {
-			return conn
-		}
-		connections.CompareAndDelete(client, known)
-	}
 }
 
 func (conn *connection) join(s *Store) {

@@ -31,7 +31,12 @@ type conn interface {
 }
 
 // sqlPool is a pool of database/sql.
-type sqlPool struct{ db *sql.DB }
+type sqlPool struct {
+	db *sql.DB
+	// sparesNone is for the sqlite3 driver's own pool. In memory, each of its
+	// connections is another database, so the driver must get the one that we used.
+	sparesNone bool
+}
 
 func (p sqlPool) acquire(ctx context.Context) (conn, error) {
 	c, err := p.db.Conn(ctx)
@@ -43,7 +48,7 @@ func (p sqlPool) acquire(ctx context.Context) (conn, error) {
 
 // spares says no for a pool without a bound, in which nobody waits.
 func (p sqlPool) spares(idle time.Duration) bool {
-	return p.db.Stats().MaxOpenConnections >= roomyPool && idle < time.Minute && !p.closed()
+	return !p.sparesNone && p.db.Stats().MaxOpenConnections >= roomyPool && idle < time.Minute && !p.closed()
 }
 
 // closed relies on Conn, which looks at that before it looks at its context.

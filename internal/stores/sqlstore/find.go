@@ -37,11 +37,7 @@ func Find(driver Storage, client any) (*Found, error) {
 	if err != nil {
 		return nil, err
 	}
-	store := newStore(p, system, table)
-	// The sqlite3 driver's pool is its own. In memory, each of its connections is
-	// another database, so the driver must get the one that we used.
-	store.pool.off = system == SQLite
-	return &Found{store, system, [2]any{client, table}}, nil
+	return &Found{newStore(p, system, table), system, [2]any{client, table}}, nil
 }
 
 func poolOf(client any, statements string) (pool, System, error) {
@@ -50,7 +46,7 @@ func poolOf(client any, statements string) (pool, System, error) {
 		if system == "" {
 			return nil, "", errors.New("its database is not Postgres, MySQL or SQLite")
 		}
-		return sqlPool{db}, system, nil
+		return sqlPool{db: db, sparesNone: system == SQLite}, system, nil
 	}
 	switch path := packageOf(client); {
 	case path == pgxModule+"/pgxpool":

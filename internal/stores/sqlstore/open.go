@@ -34,7 +34,7 @@ func Open(ctx context.Context, db *sql.DB, system System, table string) (*Store,
 	case len(parts) == 2 && system == SQLite:
 		return nil, fmt.Errorf("the table is %q: on SQLite, give a name without a dot", table)
 	}
-	s := newStore(sqlPool{db}, system, system.quote(parts...))
+	s := newStore(sqlPool{db: db}, system, system.quote(parts...))
 	s.sweeps = true
 
 	ctx, cancel := context.WithTimeout(ctx, openTimeout)

@@ -4,6 +4,8 @@ import (
 	"context"
 	"sync/atomic"
 	"time"
+
+	"github.com/limiter/limiter/internal/stores/registry"
 )
 
 const (
@@ -20,7 +22,6 @@ const (
 // would queue behind all of the app's handlers, and time out.
 type reserve struct {
 	pool
-	off bool
 
 	kept      chan conn
 	keptAt    atomic.Int64 // Unix nanoseconds
@@ -29,9 +30,13 @@ type reserve struct {
 	reviewing atomic.Bool
 }
 
-func newReserve(p pool) *reserve { return &reserve{pool: p, kept: make(chan conn, 1)} }
+var reserves registry.Of[reserve]
 
-func (r *reserve) wanted() bool { return !r.off && r.spares(0) }
+// reserveOf returns the one reserve of p. With one each, a few Stores could keep
+// all of the app's connections.
+func reserveOf(p pool) *reserve {
+	return reserves.Share(p, &reserve{pool: p, kept: make(chan conn, 1)})
+}
 
 // acquire returns the kept connection. While that is away, it takes whichever
 // comes first: that one, or another from the pool.
@@ -44,7 +49,7 @@ func (r *reserve) acquire(ctx context.Context) (conn, error) {
 		return c, nil
 	default:
 	}
-	if !r.wanted() {
+	if !r.spares(0) {
 		return r.pool.acquire(ctx)
 	}
 	ctx, cancel := context.WithCancel(ctx)
@@ -92,7 +97,7 @@ func (r *reserve) fetch(ctx context.Context) error {
 
 // release takes back a connection that works.
 func (r *reserve) release(c conn) {
-	if r.wanted() {
+	if r.spares(0) {
 		r.keep(c)
 	} else {
 		c.release()

@@ -57,7 +57,7 @@ func use(t *testing.T, r *reserve) (id int, err error) {
 func TestKeptConnectionIsRenewedAndGivenBack(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		p := newQueuedPool(4)
-		r, used := newReserve(p), map[int]bool{}
+		r, used := reserveOf(p), map[int]bool{}
 		for range 25 {
 			id, err := use(t, r)
 			if err != nil || len(p.free) != 3 {
@@ -80,7 +80,7 @@ func TestPlaceInTheQueueOutlastsATimeout(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		p := newQueuedPool(4)
 		handlers := []conn{<-p.free, <-p.free, <-p.free, <-p.free}
-		r := newReserve(p)
+		r := reserveOf(p)
 		if _, err := use(t, r); err == nil {
 			t.Fatal("want a timeout on a full pool")
 		}

@@ -42,7 +42,7 @@ type Store struct {
 
 // newStore takes the table as SQL, and so already quoted.
 func newStore(p pool, system System, table string) *Store {
-	s := &Store{pool: newReserve(p), table: table, slots: make(chan struct{}, 2)}
+	s := &Store{pool: reserveOf(p), table: table, slots: make(chan struct{}, 2)}
 	s.locked.await = s.await
 	switch system {
 	case Postgres:
