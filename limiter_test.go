@@ -49,7 +49,7 @@ func TestStoredKeysOfUnnamedLimiters(t *testing.T) {
 		sendFrom(app, peer, method)
 		for _, key := range want { // in each format
 			if _, asked := store.Load(key); !asked {
-				t.Errorf("the limiter did not ask for %s", key)
+				t.Errorf("want the limiter to ask the store for %s", key)
 			}
 		}
 	}
@@ -80,7 +80,7 @@ func TestProxyHeaderWithTheCheckOff(t *testing.T) {
 	req := httptest.NewRequest("GET", "/", nil)
 	req.Header.Set("X-Forwarded-For", "1.1.1.1, 10.0.0.2")
 	if resp, err := app.Test(req); err != nil || resp.StatusCode != 200 {
-		t.Fatal(resp, err)
+		t.Fatalf("got %v, %v; want 200", resp, err)
 	}
 }
 
@@ -138,12 +138,12 @@ func TestByRouteAgreesWithFiberOnRandomRoutes(t *testing.T) {
 			keys[reached] = cmp.Or(keys[reached], named)
 			templates[named] = cmp.Or(templates[named], reached)
 			if keys[reached] != named || templates[named] != reached || reached != "no route" && !strings.HasSuffix(named, reached) {
-				t.Fatalf("round %d: %s reached %s, and has the key %q", round, path, reached, named)
+				t.Fatalf("round %d: %s reached %s, and has the key %q, want one key for each route, named after it", round, path, reached, named)
 			}
 		}
 		matched += len(keys)
 	}
 	if matched < 600 {
-		t.Fatalf("only %d routes were reached", matched)
+		t.Fatalf("only %d routes were reached, want at least 600", matched)
 	}
 }

@@ -49,6 +49,6 @@ func TestBothFibersShareCountersAndAnObserver(t *testing.T) {
 		}
 	}
 	if admitted.Load() != 500 || decisions != 800 {
-		t.Errorf("%d admitted of 500, and %d decisions observed of 800", admitted.Load(), decisions)
+		t.Errorf("%d admitted and %d decisions observed, want 500 and 800", admitted.Load(), decisions)
 	}
 }

@@ -146,11 +146,11 @@ func TestAnOutageIsPaidBack(t *testing.T) {
 				end, start := begin(d, t), time.Now()
 				for i := range 8 {
 					if admitted, _ := burst(t, 1, always(here, "k")); (admitted == 1) != (i < 5) {
-						t.Errorf("request %d: %d admitted", i, admitted)
+						t.Errorf("request %d: %d admitted, want only the first five admitted", i, admitted)
 					}
 				}
 				if waited := time.Since(start); waited > longestWait {
-					t.Errorf("eight requests waited %v", waited)
+					t.Errorf("eight requests waited %v, want at most %v", waited, longestWait)
 				}
 				end()
 				for _, server := range d.servers { // a restarted cluster node takes two seconds to serve
@@ -176,7 +176,7 @@ func TestGoodLoginsDuringStalls(t *testing.T) {
 			testserver.Eventually(t, recovery, "shared counting", func() bool { return fetch(t, keepAlive, url+"/ada").body == "shared" })
 			thaw := d.freeze(t)
 			if r := fetch(t, keepAlive, url+"/ada"); r.status != 200 || r.body != "local" {
-				t.Errorf("the login got %+v", r)
+				t.Errorf("the login got %+v, want 200 and a local count", r)
 			}
 			thaw()
 		}
@@ -200,7 +200,7 @@ func TestCallersWithShortDeadlines(t *testing.T) {
 		thaw()
 		wantLeft(t, l, "k", 3) // those that got an error are not charged
 		if events.lost.Load() != 1 {
-			t.Errorf("%d outages", events.lost.Load())
+			t.Errorf("%d outages, want 1", events.lost.Load())
 		}
 	})
 }

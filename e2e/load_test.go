@@ -45,7 +45,7 @@ func TestABusyProcessStaysExact(t *testing.T) {
 			t.Run("ManyConnectionsAndAPause", func(t *testing.T) { manyConnections(t, apps) })
 			for _, app := range apps {
 				if strings.Contains(app.Output(), "limiter:") {
-					t.Errorf("an app logged %s", app.Output())
+					t.Errorf("want no log line, got %s", app.Output())
 				}
 			}
 		})
@@ -59,7 +59,7 @@ func loginRush(t *testing.T, apps []process) {
 		logins.Go(func() {
 			for range 2 {
 				if status := fetch(t, keepAlive, apps[0].url+"/login/ada").status; status != 200 {
-					t.Errorf("a good login got %d", status)
+					t.Errorf("a good login got %d, want 200", status)
 				}
 			}
 		})
@@ -73,7 +73,7 @@ func loginRush(t *testing.T, apps []process) {
 	wantAdmitted(t, keepAlive, 300, 100, urls...)
 	logins.Wait()
 	if left := fetch(t, keepAlive, apps[1].url+"/login/ada").header.Get("RateLimit-Remaining"); left != "40" {
-		t.Errorf("good logins left %s of 40", left)
+		t.Errorf("good logins left %s, want all 40", left)
 	}
 }
 
@@ -103,7 +103,7 @@ func manyConnections(t *testing.T, apps []process) {
 		}
 	}
 	if admitted != 2500 {
-		t.Errorf("%d admitted on 500 keys with a limit of 5", admitted)
+		t.Errorf("%d admitted on 500 keys with a limit of 5, want 2500", admitted)
 	}
 }
 
@@ -133,7 +133,7 @@ func TestAnOutageWithManyKeys(t *testing.T) {
 	}
 	each, grown := (heapInUse()-heap)/int64(keys), runtime.NumGoroutine()-goroutines
 	if each > 250 || grown > 100 {
-		t.Errorf("%d bytes for each key, and %d more goroutines", each, grown)
+		t.Errorf("%d bytes for each key, and %d more goroutines; want at most 250 and 100", each, grown)
 	}
 
 	thaw()
@@ -143,7 +143,7 @@ func TestAnOutageWithManyKeys(t *testing.T) {
 	testserver.Eventually(t, time.Minute, "every key to be paid", func() bool {
 		asked := time.Now()
 		if res, _ := l.PeekKey(context.Background(), limiter.UserKey(rand.N(keys))); res.Degraded || res.Remaining != 4 {
-			t.Fatalf("meanwhile a key has %+v", res)
+			t.Fatalf("meanwhile a key has %+v, want 4 remaining in the store", res)
 		}
 		slowest = max(slowest, time.Since(asked))
 		return d.servers[0].Client.DBSize(t.Context()).Val() > int64(keys)

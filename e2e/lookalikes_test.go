@@ -65,7 +65,7 @@ func TestRueidisNeverCountsACallTwice(t *testing.T) {
 		})
 		proxy.LoseReply.Store(true)
 		if _, degraded := burst(t, 1, always(l, "k")); degraded != 1 {
-			t.Error("the call was sent again")
+			t.Error("the call was sent again, want it to fall back")
 		}
 		wantLeft(t, l, "k", 3)
 	})
@@ -73,7 +73,7 @@ func TestRueidisNeverCountsACallTwice(t *testing.T) {
 		store := open(t, rueidis.ClientOption{InitAddress: []string{server.Addr}, ConnLifetime: time.Hour})
 		wantExact(t, 1, 1, always(newLimiter(t, limiter.Config{Name: "lifetime", KeyPrefix: "life:", Storage: store}), "k"))
 		if receipts := server.Client.Keys(t.Context(), "life:*{*").Val(); len(receipts) == 0 {
-			t.Errorf("a client that resends needs a receipt, and left %q", receipts)
+			t.Error("got no receipt, want one from a client that resends")
 		}
 	})
 }
@@ -94,7 +94,7 @@ func TestOneFrozenNodeBehindRueidis(t *testing.T) {
 	defer signal(t, nodes[0], syscall.SIGCONT)
 	for range 3 {
 		if _, degraded := burst(t, 90, everyKey); degraded != keysOfNode {
-			t.Errorf("%d keys fell back, and the frozen node has %d", degraded, keysOfNode)
+			t.Errorf("%d keys fell back, want the frozen node's %d", degraded, keysOfNode)
 		}
 	}
 }

@@ -65,7 +65,7 @@ func TestForgingThroughNginxGainsNothing(t *testing.T) {
 		for _, forged := range []string{"192.0.2.1", "127.0.0.9", "192.0.2.4, 127.0.0.1", "junk,", ""} {
 			for _, url := range []string{"http://" + front, direct} {
 				if got := fetch(t, dialFrom(client), url, "X-Forwarded-For: "+forged, "X-Forwarded-For: "+forged).status; got != 429 {
-					t.Errorf("%s forging %q at %s: got %d", client, forged, url, got)
+					t.Errorf("%s forging %q at %s: got %d, want 429", client, forged, url, got)
 				}
 			}
 		}

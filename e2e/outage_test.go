@@ -32,7 +32,7 @@ func traffic(t *testing.T, urls ...string) (sent *atomic.Int64, stop func()) {
 				start := time.Now()
 				r := fetch(t, keepAlive, fmt.Sprint(urls[worker%len(urls)], "/load", sent.Add(1)%500))
 				if waited := time.Since(start); r.status >= 500 || waited > longestWait {
-					t.Errorf("status %d after %v", r.status, waited)
+					t.Errorf("status %d after %v, want one below 500 within %v", r.status, waited, longestWait)
 				}
 			}
 		})
@@ -124,7 +124,7 @@ func TestRedisOutages(t *testing.T) {
 			wantAdmitted(t, keepAlive, 1200, 1000, b+"/new")
 			time.Sleep(2 * time.Second) // of load and failing probes
 			if n := events.waited.Load() - waited; n != 0 {
-				t.Errorf("during the outage %d requests waited", n)
+				t.Errorf("during the outage %d requests waited, want none", n)
 			}
 
 			outage.end(t, redis)
@@ -132,7 +132,7 @@ func TestRedisOutages(t *testing.T) {
 			stop()
 			wantAdmitted(t, keepAlive, 1200, 1000, a+"/after", b+"/after")
 			if events.lost.Load() != 2 || events.back.Load() != 2 {
-				t.Errorf("two instances reported %d losses and %d returns", events.lost.Load(), events.back.Load())
+				t.Errorf("two instances reported %d losses and %d returns, want 2 of each", events.lost.Load(), events.back.Load())
 			}
 		})
 	}
@@ -149,7 +149,7 @@ func TestScriptsFlushedUnderLoad(t *testing.T) {
 		}
 	}()
 	if bodies := wantAdmitted(t, keepAlive, 1500, 1000, url); bodies["local"] != 0 {
-		t.Errorf("counted: %v", bodies)
+		t.Errorf("counted: %v, want none local", bodies)
 	}
 }
 
@@ -175,6 +175,6 @@ func TestFrozenRedisIsChargedOnce(t *testing.T) {
 	signal(t, redis, syscall.SIGCONT)
 	waitFor(t, 3*time.Second, "shared", url)
 	if left, _ := strconv.Atoi(fetch(t, keepAlive, url).header.Get("RateLimit-Remaining")); left != 897 {
-		t.Errorf("%d remaining after 103 requests", left)
+		t.Errorf("%d remaining after 103 requests, want 897", left)
 	}
 }

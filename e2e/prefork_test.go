@@ -63,7 +63,7 @@ func TestPrefork(t *testing.T) {
 	t.Run("OneBudget", func(t *testing.T) {
 		first, second := startFamily(t, exec.Command(binary)), startFamily(t, exec.Command(binary))
 		if served := wantAdmitted(t, fresh, 2000, 100, first.url+"/unnamed1"); len(served) < 2 {
-			t.Errorf("served by %v", served)
+			t.Errorf("served by %v, want at least two children", served)
 		}
 		for _, path := range []string{"/unnamed2", "/named1", "/named2", "/wrapped1", "/wrapped2"} {
 			wantAdmitted(t, fresh, 300, 100, first.url+path)
@@ -72,7 +72,7 @@ func TestPrefork(t *testing.T) {
 		wantAdmitted(t, fresh, 300, 100, first.url+"/all/ann")
 		wantAdmitted(t, fresh, 100, 50, first.url+"/all/bob")
 		if output := first.Output() + second.Output(); output != "" {
-			t.Errorf("they logged %s", output)
+			t.Errorf("want no log line, got %s", output)
 		}
 	})
 
@@ -80,20 +80,20 @@ func TestPrefork(t *testing.T) {
 		f := startFamily(t, exec.Command(binary))
 		files, socket := f.held(t)
 		if len(files) != 4 || socket == "" {
-			t.Fatalf("files %v, socket %q", files, socket)
+			t.Fatalf("files %v, socket %q; want four files and a socket", files, socket)
 		}
 		info, err := os.Stat(files[0])
 		if err != nil || info.Mode().Perm() != 0o600 || info.Sys().(*syscall.Stat_t).Nlink != 0 {
-			t.Errorf("the file has a name, or is open to others: %+v, %v", info, err)
+			t.Errorf("got %+v, %v; want a file with no name and the mode 0600", info, err)
 		}
 		if !handsOver(t, socket) {
-			t.Error("our own user is not given the file")
+			t.Error("want our own user to be given the file")
 		}
 		if os.Geteuid() == 0 { // only root can act as someone else
 			testserver.Must(t, syscall.Seteuid(65534))
 			got := handsOver(t, socket)
 			if testserver.Must(t, syscall.Seteuid(0)); got {
-				t.Error("another user is given the file")
+				t.Error("another user is given the file, want it refused")
 			}
 		}
 		f.killAll()
@@ -115,7 +115,7 @@ func TestPrefork(t *testing.T) {
 		f := startFamily(t, exec.Command("sh", "-c", fmt.Sprintf("ulimit -v 4000000 && exec %q", binary)))
 		wantAdmitted(t, fresh, 300, 100, f.url+"/many")
 		if f.Output() != "" {
-			t.Errorf("they logged %s", f.Output())
+			t.Errorf("want no log line, got %s", f.Output())
 		}
 	})
 
@@ -123,7 +123,7 @@ func TestPrefork(t *testing.T) {
 		_, first := flood(t, fresh, 40, startFamily(t, exec.Command(binary)).url+"/hash")
 		_, second := flood(t, fresh, 40, startFamily(t, exec.Command(binary)).url+"/hash")
 		if len(first) != 1 || len(second) != 1 || maps.Equal(first, second) {
-			t.Errorf("one run gave %v, and another %v", first, second)
+			t.Errorf("one run gave %v, and another %v; want one value in each run, and the two to differ", first, second)
 		}
 	})
 

@@ -110,7 +110,7 @@ func (d database) storedCountsGoOn(t *testing.T) {
 		events := new(backends)
 		wantExact(t, 1, 1, always(newLimiter(t, limiter.Config{Name: fmt.Sprint("way", i), Storage: way, Observer: events}), "k"))
 		if backend := events.last.Load(); (backend == string(d.dialect)) != (i > 0) {
-			t.Errorf("a %T counts in %q", way, backend)
+			t.Errorf("a %T counts in %q, want the SQL backend for all but the wrapper without Unwrap", way, backend)
 		}
 		take(t, testcounter.On(way), "k", int64(4-i))
 	}
@@ -136,7 +136,7 @@ func (d database) manyKeys(t *testing.T) {
 	wantExact(t, 1800, 1200, spread(instances, 600))
 	for _, db := range pools {
 		if n := db.Stats().OpenConnections; n > 2 {
-			t.Errorf("an instance used %d connections", n)
+			t.Errorf("an instance used %d connections, want at most 2", n)
 		}
 	}
 }
@@ -153,7 +153,7 @@ func (d database) sweep(t *testing.T) {
 	testserver.Eventually(t, patient, "the expired rows to go", func() bool { return number(t, db, "SELECT count(*) FROM swept") == 3 })
 	take(t, counter, "old7", 3)
 	if left := int64(number(t, db, "SELECT e FROM swept WHERE k = 'old7'")) - time.Now().Unix(); left < 40 || left > 65 {
-		t.Errorf("a minute's count expires in %d s", left)
+		t.Errorf("a minute's count expires in %d s, want 40 to 65", left)
 	}
 }
 
@@ -171,7 +171,7 @@ func (d database) foreignRow(t *testing.T) {
 	execute(t, db, "INSERT INTO mixed (k, v, e) VALUES ('theirs', 'a session', 0)")
 	op := takeOne()
 	if _, err := counter.Apply(t.Context(), "theirs", op); !errors.Is(err, storage.ErrForeignValue) {
-		t.Errorf("got %v", err)
+		t.Errorf("got %v, want ErrForeignValue", err)
 	}
 	op.Kind = storage.Reset
 	_, err := counter.Apply(t.Context(), "theirs", op)
@@ -249,7 +249,7 @@ func lostCommit(t *testing.T, server *testserver.Server, url string) {
 	proxy.LoseReply.Store(true)
 	testserver.Must(t, gate.Rollback())
 	if <-degraded != 1 {
-		t.Fatal("the reply was not lost")
+		t.Fatal("the request was answered, want it to fall back when its reply is lost")
 	}
 	wantLeft(t, l, "k", 3)
 	wantExact(t, 5, 3, always(l, "k"))
@@ -282,7 +282,7 @@ func givesWayToASweep(t *testing.T, url string) {
 	awaitLockWait(t, db)
 	_, err = sweep.Exec("DELETE FROM crossed")
 	if err != nil || sweep.Commit() != nil {
-		t.Errorf("the sweep failed: %v", err)
+		t.Errorf("the driver's sweep failed with %v, want the limiter to give way to it", err)
 	}
 	<-done
 }

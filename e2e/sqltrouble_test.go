@@ -253,7 +253,7 @@ func (d database) lockedRows(t *testing.T) {
 		burst(t, 50, from(1)) // the first timeout
 		for key := 2; key <= 50; key++ {
 			if !countsAgain(t, p.Limiter, fmt.Sprint(key)) {
-				t.Errorf("%s: key %d is not locked, and does not count", p.table, key)
+				t.Errorf("%s: key %d falls back, want it counted, since its row is not locked", p.table, key)
 				return
 			}
 		}

@@ -96,7 +96,7 @@ func wantSilent(t *testing.T, apps ...process) {
 	t.Helper()
 	for _, app := range apps {
 		if out := app.Output(); strings.Contains(out, "limiter:") || strings.Contains(out, "DATA RACE") {
-			t.Errorf("an app logged %s", out)
+			t.Errorf("want no log line, got %s", out)
 		}
 	}
 }
@@ -120,11 +120,11 @@ func testOutages(t *testing.T, all outages, stores ...store) {
 		for round := range 8 {
 			admitted, degraded := burst(t, len(stores), func(i int) (*limiter.Limiter, string) { return limiters[i], "k" })
 			if (admitted == degraded) != (round < 5) || admitted != 0 && round >= 5 || degraded != int64(len(stores)) {
-				t.Errorf("%s, round %d: %d admitted, and %d fell back", name, round, admitted, degraded)
+				t.Errorf("%s, round %d: %d admitted, and %d fell back; want all to fall back, and to be admitted in the first five rounds only", name, round, admitted, degraded)
 			}
 		}
 		if waited := time.Since(start); waited > longestWait {
-			t.Errorf("%s: eight requests waited %v", name, waited)
+			t.Errorf("%s: eight requests waited %v, want at most %v", name, waited, longestWait)
 		}
 		for i := range stores {
 			testserver.Eventually(t, patient, "the outage to be noticed", func() bool { return events[i].lost.Load() == 1 })
@@ -172,7 +172,7 @@ func testPostgres(t *testing.T) {
 	t.Run("LostCommit", func(t *testing.T) { lostCommit(t, server, url) })
 	t.Run("GivesWayToASweep", func(t *testing.T) { givesWayToASweep(t, url) })
 	if strings.Contains(server.Output(), "deadlock detected") {
-		t.Errorf("Postgres logged a deadlock:\n%s", server.Output())
+		t.Errorf("want no deadlock, but Postgres logged:\n%s", server.Output())
 	}
 	t.Run("Outages", func(t *testing.T) { testOutages(t, outagesOf(server), driver, bare) })
 }
@@ -202,7 +202,7 @@ func testSQLiteFile(t *testing.T) {
 		apps := []process{driver.start(t), driver.start(t)}
 		for n := 1; n <= len(apps); n++ {
 			if admitted := overConnections(t, 200, freshKey(), apps[:n]); admitted != 200 {
-				t.Errorf("%d processes admitted %d of 200", n, admitted)
+				t.Errorf("%d processes admitted %d, want 200", n, admitted)
 			}
 		}
 		wantSilent(t, apps...)

@@ -58,7 +58,7 @@ func TestClusterWhileSlotsMove(t *testing.T) {
 		select {
 		case <-done:
 			if len(moved) < 3 {
-				t.Errorf("only %d slots moved", len(moved))
+				t.Errorf("only %d slots moved, want at least 3", len(moved))
 			}
 			return
 		case <-time.After(5 * time.Millisecond):
@@ -104,7 +104,7 @@ func TestOneClusterNodeHangs(t *testing.T) {
 	flood(t, keepAlive, 300, urls...)
 	waited := events.waited.Load()
 	if bodies := wantAdmitted(t, keepAlive, 300, 300, urls...); bodies["local"] != lost || events.waited.Load()-waited != int64(300-lost) {
-		t.Errorf("%d keys are on the frozen node; counted %v, and %d asked the store", lost, bodies, events.waited.Load()-waited)
+		t.Errorf("%d keys are on the frozen node; counted %v, and %d asked the store; want only that node's keys to be local, and only the others to ask", lost, bodies, events.waited.Load()-waited)
 	}
 	signal(t, nodes[0], syscall.SIGCONT)
 	testserver.Eventually(t, 3*time.Second, "the node to be used again", func() bool {
@@ -112,7 +112,7 @@ func TestOneClusterNodeHangs(t *testing.T) {
 		return events.back.Load() == 1
 	})
 	if bodies := wantAdmitted(t, keepAlive, 300, 300, urls...); bodies["local"] != 0 || events.lost.Load() != 1 {
-		t.Errorf("counted %v, after %d outages", bodies, events.lost.Load())
+		t.Errorf("counted %v, after %d outages; want none local, and one outage", bodies, events.lost.Load())
 	}
 }
 
@@ -121,7 +121,7 @@ func TestPlainClientOnACluster(t *testing.T) {
 	nodes, addrs := testserver.StartCluster(t, 1)
 	storagetest.Run(t, testcounter.On(open(t, "redis://"+addrs[0])))
 	if stats := nodes[0].Do("info", "errorstats"); !strings.Contains(stats, "CROSSSLOT") {
-		t.Errorf("no batch crossed slots: %s", stats)
+		t.Errorf("want a batch to have met CROSSSLOT, got %s", stats)
 	}
 }
 
@@ -134,7 +134,7 @@ func TestRing(t *testing.T) {
 	}
 	storagetest.Run(t, instances...)
 	if shards[0].ScriptCalls() == 0 || shards[1].ScriptCalls() == 0 {
-		t.Error("a shard was not used")
+		t.Error("a shard was not used, want script calls on both")
 	}
 }
 
@@ -163,7 +163,7 @@ func TestSentinelFailover(t *testing.T) {
 	waitFor(t, 3*time.Second, "shared", app)
 	stop()
 	if bodies := wantAdmitted(t, keepAlive, 60, 40, app+"/kept"); bodies["local"] != 0 {
-		t.Errorf("counted: %v", bodies)
+		t.Errorf("counted: %v, want none local", bodies)
 	}
 	t.Run("After", func(t *testing.T) { storagetest.Run(t, counter) })
 }

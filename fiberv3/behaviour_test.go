@@ -50,7 +50,7 @@ func TestBehaviour(t *testing.T) {
 	passed := strings.Count(string(out), "\n--- PASS")
 	switch {
 	case err != nil || passed == 0:
-		t.Fatalf("%v\n%s", err, out)
+		t.Fatalf("got %v with %d passed, want the tests to run and pass:\n%s", err, passed, out)
 	case strings.Contains(string(out), "--- SKIP"):
 		t.Skipf("%d tests passed, and some were skipped:\n%s", passed, out)
 	}

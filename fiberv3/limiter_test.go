@@ -96,7 +96,7 @@ func TestConfigMatchesTheOneForV2(t *testing.T) {
 	v2, v3 := fieldsOfConfig(t, "../config.go"), fieldsOfConfig(t, "config.go")
 	for _, field := range reflect.VisibleFields(reflect.TypeFor[theirs.Config]()) {
 		if _, have := v3[field.Name]; !have && field.IsExported() {
-			t.Errorf("Fiber's own Config has %s", field.Name)
+			t.Errorf("Fiber's own Config has %s, want it in ours too", field.Name)
 		}
 		if _, shared := v2[field.Name]; !shared {
 			delete(v3, field.Name)
@@ -104,7 +104,7 @@ func TestConfigMatchesTheOneForV2(t *testing.T) {
 	}
 	for name := range v3 {
 		if _, shared := v2[name]; !shared {
-			t.Errorf("%s is only here", name)
+			t.Errorf("%s is only here, want it in the v2 front end too", name)
 		}
 	}
 	for name, want := range v2 {
@@ -119,13 +119,13 @@ func TestFieldsOfFibersOwnLimiter(t *testing.T) {
 	next := func(c fiber.Ctx) bool { return c.Query("next") != "" }
 	maxOf := func(c fiber.Ctx) int {
 		if next(c) {
-			t.Error("MaxFunc ran before Next")
+			t.Error("MaxFunc ran before Next, want Next first")
 		}
 		return fiber.Query[int](c, "max")
 	}
 	keyOf := func(c fiber.Ctx) string {
 		if c.Query("max") == "0" {
-			t.Error("KeyGenerator ran for a request that MaxFunc skips")
+			t.Error("KeyGenerator ran for a request that MaxFunc skips, want no call")
 		}
 		return c.Query("key")
 	}
@@ -146,7 +146,7 @@ func TestFieldsOfFibersOwnLimiter(t *testing.T) {
 		}
 	}
 	if _, err := limiter.NewLimiter(limiter.Config{Name: "n", MaxFunc: maxOf, LimitFunc: func(fiber.Ctx) limiter.Limit { return limiter.Unlimited }}); err == nil {
-		t.Error("MaxFunc and LimitFunc together are accepted")
+		t.Error("MaxFunc and LimitFunc together are accepted, want an error")
 	}
 }
 
@@ -171,7 +171,7 @@ func TestProxySettings(t *testing.T) {
 			app := fiber.New(fiber.Config{ProxyHeader: "X-Forwarded-For", TrustProxy: on, TrustProxyConfig: trust})
 			app.Use(func(c fiber.Ctx) error {
 				if got := limiter.ClientIP(c).String(); (got == "203.0.113.5") != c.IsProxyTrusted() || got == "1.1.1.1" {
-					t.Errorf("%+v, TrustProxy %v, peer %v: got %s", trust, on, c.RequestCtx().RemoteAddr(), got)
+					t.Errorf("%+v, TrustProxy %v, peer %v: got %s, want the forwarded address exactly when Fiber trusts the peer", trust, on, c.RequestCtx().RemoteAddr(), got)
 				}
 				return nil
 			})
@@ -277,7 +277,7 @@ func TestBySubject(t *testing.T) {
 
 	defer func() {
 		if !strings.Contains(fmt.Sprint(recover()), "give jwtware.FromContext") {
-			t.Error("a function that returns no token is accepted")
+			t.Error("a function that returns no token is accepted, want a panic that says to give jwtware.FromContext")
 		}
 	}()
 	limiter.BySubject(session.FromContext)
@@ -356,7 +356,7 @@ func TestAbandonedHandlers(t *testing.T) {
 		}
 		for range 100 {
 			if _, counted := limiter.ResultOf(c); !counted {
-				t.Error("the handler has lost its result")
+				t.Error("the handler has lost its result, want ResultOf to work after the timeout")
 			}
 			_, _ = outer.Peek(c)
 			c.Set("Late", "write")
@@ -371,11 +371,11 @@ func TestAbandonedHandlers(t *testing.T) {
 		testserver.Must(t, err)
 		_ = resp.Body.Close()
 		if resp.StatusCode < 400 || resp.Header.Get("RateLimit-Limit") != "" {
-			t.Errorf("got %d with %v", resp.StatusCode, resp.Header)
+			t.Errorf("got %d with %v, want a failure without limit headers", resp.StatusCode, resp.Header)
 		}
 	}
 	handlers.Wait()
 	if res, _ := outer.PeekKey(t.Context(), limiter.IPKey(netip.MustParseAddr("127.0.0.1"))); res.Remaining != 1000 {
-		t.Errorf("timeouts are failures, and left %d of 1000", res.Remaining)
+		t.Errorf("%d remaining, want all 1000, since timeouts are failures", res.Remaining)
 	}
 }

@@ -78,7 +78,7 @@ func TestPreforkChildrenAreRestarted(t *testing.T) {
 				admitted++
 			case 429:
 			default:
-				t.Errorf("status %d", status)
+				t.Errorf("status %d, want 200 or 429", status)
 			}
 		}
 	}
@@ -91,7 +91,7 @@ func TestPreforkChildrenAreRestarted(t *testing.T) {
 	f.killHoldingALock()
 	send(150)
 	if admitted != 70 {
-		t.Errorf("%d admitted of 70", admitted)
+		t.Errorf("%d admitted, want 70", admitted)
 	}
 	f.dashboardShows(`"admitted":70,"refused":140,`)
 }

@@ -94,7 +94,7 @@ func TestSpanEvent(t *testing.T) {
 
 	ended := spans.Ended()
 	if len(ended[0].Events()) != 0 || len(ended[1].Events()) != 1 {
-		t.Fatalf("events: %v and %v", ended[0].Events(), ended[1].Events())
+		t.Fatalf("events: %v and %v; want none on the first span and one on the second", ended[0].Events(), ended[1].Events())
 	}
 	event, got := ended[1].Events()[0], map[string]string{}
 	for _, attr := range event.Attributes {
@@ -102,6 +102,6 @@ func TestSpanEvent(t *testing.T) {
 	}
 	if event.Name != "limiter.refused" || got["url.path"] != "/first\uFFFD" || got["client.address"] != "0.0.0.0" ||
 		len(got["limiter.key_hash"]) != 16 || strings.Contains(fmt.Sprint(got), "hunter2") {
-		t.Errorf("%s %v", event.Name, got)
+		t.Errorf("got the event %s with %v, want the refusal's attributes, a hash of 16 digits and no key", event.Name, got)
 	}
 }

@@ -18,14 +18,14 @@ func TestItLinksNeitherFiberNorFasthttp(t *testing.T) {
 	out, err := exec.Command("go", "list", "-deps", ".").Output()
 	testserver.Must(t, err)
 	if found := regexp.MustCompile(`gofiber/fiber\S*|fasthttp`).Find(out); found != nil || !strings.Contains(string(out), "internal/counting") {
-		t.Errorf("it links %s:\n%s", found, out)
+		t.Errorf("it links %q, want internal/counting and neither Fiber nor fasthttp:\n%s", found, out)
 	}
 }
 
 func TestItsConfigHasTheMiddlewaresNames(t *testing.T) {
 	for _, field := range reflect.VisibleFields(reflect.TypeFor[standalone.Config]()) {
 		if _, found := reflect.TypeFor[limiter.Config]().FieldByName(field.Name); !found {
-			t.Errorf("the middleware's Config has no field %s", field.Name)
+			t.Errorf("the middleware's Config has no field %s, want the same names in both", field.Name)
 		}
 	}
 }

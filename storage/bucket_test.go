@@ -34,12 +34,12 @@ func TestABucketKeepsItsBoundThroughRefunds(t *testing.T) {
 			var kept int64
 			for _, last := range takes[i:] {
 				if kept += last.kept; kept*second > limit.Burst*second+last.at-first.at {
-					t.Fatalf("seed %d: %d tokens were kept within %d µs", seed, kept, last.at-first.at)
+					t.Fatalf("seed %d: %d tokens were kept within %d µs, want no more than the burst and the refill", seed, kept, last.at-first.at)
 				}
 			}
 		}
 	}
 	if refunded == 0 {
-		t.Error("nothing was given back")
+		t.Error("nothing was given back, want the model to include refunds")
 	}
 }

@@ -34,7 +34,7 @@ func TestPeriods(t *testing.T) {
 		now, _ := time.Parse(time.RFC3339, test.now)
 		start, end := (&Limit{Period: test.period, Zone: zone}).PeriodAt(now.UnixMicro())
 		if ends := time.UnixMicro(end).UTC().Format(time.RFC3339); ends != test.end || float64(end-start) != test.hours*3600*second {
-			t.Errorf("%+v: it ends at %s, and is %d µs long", test, ends, end-start)
+			t.Errorf("%+v: it ends at %s after %d µs, want %s after %v hours", test, ends, end-start, test.end, test.hours)
 		}
 	}
 }

@@ -29,7 +29,7 @@ func FuzzStoredValue(f *testing.F) {
 		op.Changes = []Change{{Limit: &limit, Amount: cost - 2, Mark: Mark{Time: t0 + 500}}}
 		next, res := Apply(StateOf(stored), op)
 		if u := res.Usages[0]; record.Decode(next) != nil || u.Remaining < 0 || u.Remaining > most || !u.Fits && u.Wait < 1 {
-			t.Fatalf("%x and %+v gave %x and %+v", stored, op, next.Bytes(), res)
+			t.Fatalf("%x and %+v gave %x and %+v; want a record that decodes, Remaining within the limit, and a wait with each refusal", stored, op, next.Bytes(), res)
 		}
 	})
 }

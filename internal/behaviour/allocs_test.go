@@ -90,7 +90,7 @@ func TestNoAllocationsForAnyKind(t *testing.T) {
 			_ = l.Wait(t.Context(), clientKey, 1, plan[:3]...)
 			_, _ = l.TakeKey(t.Context(), clientKey, plan[0])
 		}); allocs != 0 {
-			t.Errorf("%s: %v allocations", name, allocs)
+			t.Errorf("%s: %v allocations, want none", name, allocs)
 		}
 	}
 }

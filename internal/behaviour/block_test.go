@@ -3,6 +3,7 @@ package behaviour
 import (
 	"errors"
 	"fmt"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -69,7 +70,9 @@ func TestBlock(t *testing.T) {
 			testserver.Must(t, errors.Join(admin.Block(t.Context(), clientKey, 5*time.Hour), admin.Block(t.Context(), clientKey, time.Second)))
 			equal(t, name+limitHeaders(s.send(at("GET /?h=2"))), name+"Limit: 3 | Remaining: 0 | Reset: 18000 | Retry-After: 18000")
 			res, err := l.TakeKey(t.Context(), clientKey, limiter.Limit{Max: 50, Window: 7 * time.Minute})
-			equal(t, fmt.Sprint(name, res.Allowed, res.Blocked, err), fmt.Sprint(name, false, true, nil))
+			if err != nil || res.Allowed || !res.Blocked {
+				t.Errorf("%s: got %+v, %v; want it blocked under any limit", name, res, err)
+			}
 			s.expect(t, "200", from("198.51.100.9"))
 			_, err = l.ResetKey(t.Context(), clientKey)
 			testserver.Must(t, err)
@@ -83,7 +86,7 @@ func TestAShortBlockLeavesTheWindowAsItWas(t *testing.T) {
 		l := mustLimiter(t, limiter.Config{Name: "api", Max: 2, Window: "1h", Storage: store})
 		s := behind(l.Handler(), ok)
 		s.expect(t, "200", get())
-		equal(t, l.Block(t.Context(), clientKey, 60) != nil, true)
+		wantError(t, "Block for 60 nanoseconds", l.Block(t.Context(), clientKey, 60))
 		testserver.Must(t, l.Block(t.Context(), clientKey, time.Minute))
 		equal(t, retryAfter(s, get()), "60")
 		time.Sleep(time.Minute)
@@ -109,7 +112,7 @@ func TestBlocksAndLockoutsCrossAnOutage(t *testing.T) {
 		l := mustLimiter(t, cfg)
 		s := behind(l.Handler(), ok)
 		store.set(refuses)
-		equal(t, errors.Is(l.Block(t.Context(), clientKey, 2*time.Hour), errRefused), true)
+		wantErrorIs(t, l.Block(t.Context(), clientKey, 2*time.Hour), errRefused)
 		s.expect(t, "429 200 429", get(), other)
 		store.heal()
 		equal(t, retryAfter(limited(cfg), get())+" "+retryAfter(limited(cfg), other), "7197 3597")
@@ -119,11 +122,13 @@ func TestBlocksAndLockoutsCrossAnOutage(t *testing.T) {
 func TestALockedOutFloodSparesRedis(t *testing.T) {
 	redis := testserver.StartRedis(t)
 	s := outcomes(limiter.Config{Max: 1, Storage: testserver.Storage(t, redis.Addr), SkipSuccessfulRequests: true, Lockout: []time.Duration{time.Hour}})
+	start := time.Now()
 	s.expect(t, "400 429", at("GET /status"))
-	before, start := redis.ScriptCalls(), time.Now()
-	equal(t, race(200, at("GET /ok"), s), 0)
-	if calls := redis.ScriptCalls() - before; calls > 0 && time.Since(start) < 500*time.Millisecond {
-		t.Errorf("%d calls", calls)
+	before := redis.ScriptCalls()
+	s.expect(t, strings.Repeat("429 ", 200), at("GET /ok"))
+	// A refusal is trusted for a second, so this holds at any speed.
+	if calls, seconds := redis.ScriptCalls()-before, int(time.Since(start)/time.Second); calls > seconds {
+		t.Errorf("200 refusals made %d calls in %d whole seconds, want at most one for each second", calls, seconds)
 	}
 }
 

@@ -67,7 +67,7 @@ func TestBadConfig(t *testing.T) {
 		}
 	}
 	if _, err := limiter.NewLimiter(cfg{Name: " "}); err == nil || !strings.Contains(err.Error(), "Name or a LimitEnv") {
-		t.Errorf("without a name: %v", err)
+		t.Errorf("without a name: %v, want an error that asks for a Name or a LimitEnv", err)
 	}
 	for want, call := range map[string]func(){
 		"from 1 to 128": func() { limiter.ByIP(129) }, "ByHeader": func() { limiter.ByHeader(" ") },
@@ -130,7 +130,7 @@ func TestLimitEnv(t *testing.T) {
 	for _, value := range []string{"60", "60/", "/10s", "0/1s", "-1/1s", "1.5/1s", "60/10x", "60/1s/2", "of", "1000/1M", "1000/M", "5/s,", "5/s, 9/s", "5/2month", "5/s, 9", "1,5/h", `"60/s`} {
 		t.Setenv("API_RATE_LIMIT", value)
 		if _, err := limiter.NewLimiter(limiter.Config{LimitEnv: "API_RATE_LIMIT"}); err == nil {
-			t.Errorf("%q was accepted", value)
+			t.Errorf("%q was accepted, want an error", value)
 		}
 	}
 }

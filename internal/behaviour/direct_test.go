@@ -101,16 +101,22 @@ func TestDirectCallErrors(t *testing.T) {
 			equal(t, err, context.DeadlineExceeded)
 		}
 		res, _ = l.TakeKey(t.Context(), key)
-		equal(t, res.Degraded, false)
+		if res.Degraded {
+			t.Errorf("got %+v, want the store still in use after callers gave up", res)
+		}
 
 		store.set(refuses)
 		res, err := l.TakeKey(t.Context(), key)
 		equal(t, err, nil)
-		equal(t, res.Degraded && res.Remaining == 3, true)
+		if !res.Degraded || res.Remaining != 3 {
+			t.Errorf("got %+v, want a local count with 3 remaining", res)
+		}
 		_, err = l.ResetKey(t.Context(), key)
-		equal(t, errors.Is(err, errRefused), true)
+		wantErrorIs(t, err, errRefused)
 		res, err = mustLimiter(t, limiter.Config{Name: "jobs", Storage: store, OnStorageError: limiter.FailClosed}).TakeKey(t.Context(), key)
-		equal(t, !res.Allowed && errors.Is(err, errRefused), true)
+		if res.Allowed || !errors.Is(err, errRefused) {
+			t.Errorf("got %+v, %v; want FailClosed to refuse, with the store's error", res, err)
+		}
 	})
 }
 
@@ -122,7 +128,8 @@ func TestDirectCallsWithLimitFunc(t *testing.T) {
 		}})
 		_, takeErr := l.TakeKey(t.Context(), key)
 		_, peekErr := l.PeekKey(t.Context(), key)
-		equal(t, takeErr != nil && peekErr != nil, true)
+		wantError(t, "TakeKey without limits", takeErr)
+		wantError(t, "PeekKey without limits", peekErr)
 
 		s := behind(l.Handler(), ok)
 		for range 2 {
@@ -137,7 +144,7 @@ func TestPeekInsideItsOwnLimitFunc(t *testing.T) {
 	var l *limiter.Limiter
 	l = mustLimiter(t, limiter.Config{Name: "self", LimitFunc: func(c *fiber.Ctx) limiter.Limit {
 		if _, err := l.Peek(c); err == nil {
-			t.Error("no error")
+			t.Error("Peek succeeded, want an error")
 		}
 		return limiter.Limit{Max: 1}
 	}})

@@ -40,12 +40,12 @@ func TestSnippetsAreCompiledExamples(t *testing.T) {
 				continue
 			}
 			if checked++; !strings.Contains(examples, oneLine(snippet[1])) {
-				t.Errorf("%s: this is in no example_test.go:\n%s", path, snippet[1])
+				t.Errorf("%s: want this in an example_test.go:\n%s", path, snippet[1])
 			}
 		}
 	}
 	if checked == 0 {
-		t.Error("found no snippets")
+		t.Error("found no snippets, want some to check")
 	}
 }
 
@@ -58,7 +58,7 @@ func TestReadmeStatesTheOldestVersions(t *testing.T) {
 		}
 		for _, module := range required {
 			if !strings.Contains(readme, module[1]) {
-				t.Errorf("%s requires %s, which the README does not say", path, module[0])
+				t.Errorf("%s requires %s, want the README to say so", path, module[0])
 			}
 		}
 	}

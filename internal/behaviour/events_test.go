@@ -1,6 +1,7 @@
 package behaviour
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
@@ -54,14 +55,23 @@ func (r *recorder) names() string {
 func (r *recorder) storageKinds() string {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return fmt.Sprintf("%d", r.kinds)
+	return kindNames(r.kinds)
 }
 
 // sortedStorageKinds is for a failed call and an outage that begin together.
 func (r *recorder) sortedStorageKinds() string {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return fmt.Sprintf("%d", slices.Sorted(slices.Values(r.kinds)))
+	return kindNames(slices.Sorted(slices.Values(r.kinds)))
+}
+
+func kindNames(kinds []limiter.StorageEventKind) string {
+	nameOf := map[limiter.StorageEventKind]string{limiter.StorageFailed: "failed", limiter.StorageDown: "down", limiter.StorageRecovered: "recovered"}
+	var names []string
+	for _, kind := range kinds {
+		names = append(names, nameOf[kind])
+	}
+	return cmp.Or(strings.Join(names, ", "), "no event")
 }
 
 func TestDecisions(t *testing.T) {
@@ -84,16 +94,20 @@ func TestDecisions(t *testing.T) {
 		equal(t, first.outcomes(), "admitted refused no_key refused unavailable")
 		equal(t, second.outcomes(), first.outcomes())
 		synctest.Wait()
-		equal(t, second.sortedStorageKinds(), "[0 1]")
+		equal(t, second.sortedStorageKinds(), "failed, down")
 		refusal, wait := first.decisions[1], time.Minute-240*time.Millisecond
 		equal(t, refusal, limiter.Decision{
 			Time: time.UnixMilli(946684800240), Limiter: "api", Backend: "storage", Outcome: limiter.Refused, Key: first.decisions[3].Key,
 			Result: limiter.Result{Limiter: "api", Name: "api", Limit: 1, Used: 1, Window: time.Minute, Reset: wait, RetryAfter: wait},
 			Client: netip.MustParseAddr(client), Method: "POST", Path: "/b", Context: ctx, StorageTime: 80 * time.Millisecond,
 		})
-		equal(t, store.rows["rl1_rec_"+refusal.Key.String()] != nil, true)
+		if store.rows["rl1_rec_"+refusal.Key.String()] == nil {
+			t.Errorf("the decision has the key %s, want the one in the store", refusal.Key)
+		}
 		equal(t, first.decisions[2].Key.String(), "")
-		equal(t, strings.Contains(fmt.Sprintf("%+v", first.decisions), "hunter2"), false)
+		if printed := fmt.Sprintf("%+v", first.decisions); strings.Contains(printed, "hunter2") {
+			t.Errorf("got %s, want no secret in a decision", printed)
+		}
 	})
 }
 

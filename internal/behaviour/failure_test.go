@@ -35,7 +35,7 @@ func TestPolicies(t *testing.T) {
 					start := time.Now()
 					s.expect(t, want, get())
 					if waited := time.Since(start); waited > 1100*time.Millisecond {
-						t.Errorf("five requests waited %v", waited)
+						t.Errorf("five requests waited %v, want at most 1.1 s", waited)
 					}
 					store.heal()
 				})
@@ -82,7 +82,7 @@ func TestOutageAndReturn(t *testing.T) {
 		equal(t, store.calls.Load(), before)
 		equal(t, logs.count("lost its store"), 1)
 		equal(t, logs.count("back, and counts"), 1)
-		equal(t, seen.sortedStorageKinds(), "[0 1 2]")
+		equal(t, seen.sortedStorageKinds(), "failed, down, recovered")
 	})
 }
 
@@ -165,7 +165,7 @@ func TestImpatientCallersStillNoticeAnOutage(t *testing.T) {
 		equal(t, errs[2], context.DeadlineExceeded)
 		equal(t, errs[3], nil)
 		equal(t, res.Remaining, 2) // only the three that were admitted
-		equal(t, seen.sortedStorageKinds(), "[0 1 2]")
+		equal(t, seen.sortedStorageKinds(), "failed, down, recovered")
 	})
 }
 
@@ -203,7 +203,7 @@ func timeoutsRaceWithCalls(t *testing.T) {
 	for i := range 100 {
 		s := limited(limiter.Config{Name: fmt.Sprint(i), Max: 10, Storage: &struct{ *faulty }{store}, StorageTimeout: time.Millisecond})
 		if admitted := race(10, get(), s); admitted != 10 {
-			t.Fatalf("%d of 10 admitted", admitted)
+			t.Fatalf("%d admitted, want all 10", admitted)
 		}
 	}
 	store.heal()
@@ -214,7 +214,7 @@ func TestManyCallersOnOneKeyOfACounter(t *testing.T) {
 		seen := new(recorder)
 		s := limited(limiter.Config{Max: 500, Counter: &rowLock{turn: make(chan struct{}, 1)}, Observer: seen})
 		equal(t, race(900, get(), s), 500)
-		equal(t, seen.storageKinds(), "[]")
+		equal(t, seen.storageKinds(), "no event")
 	})
 }
 
@@ -249,7 +249,7 @@ func TestSlowStoreStaysExact(t *testing.T) {
 		}
 		wg.Wait()
 		equal(t, admitted.Load(), 500)
-		equal(t, seen.storageKinds(), "[]")
+		equal(t, seen.storageKinds(), "no event")
 	})
 }
 
@@ -280,7 +280,9 @@ func TestStallOnOneKey(t *testing.T) {
 		synctest.Wait()
 		s.expect(t, "429 429 429 429 429 429", get())
 		s.expect(t, "200", from("198.51.100.9"))
-		equal(t, seen.decisions[len(seen.decisions)-1].Degraded, false)
+		if last := seen.decisions[len(seen.decisions)-1]; last.Degraded {
+			t.Errorf("got %+v, want another client counted in the store", last.Result)
+		}
 	})
 }
 
@@ -306,11 +308,13 @@ func TestIncrementFunc(t *testing.T) {
 		s, start := behind(l.Handler(), ok), time.Now()
 		equal(t, limitHeaders(s.send(get())), "Limit: 3 | Remaining: 2 | Reset: 30")
 		_, err := l.PeekKey(t.Context(), limiter.CustomKey("k"))
-		equal(t, errors.Is(err, errors.ErrUnsupported), true)
+		wantErrorIs(t, err, errors.ErrUnsupported)
 		s.expect(t, "200", get())
 		hung.Store(true)
 		s.expect(t, "200 429", get())
-		equal(t, time.Since(start) <= 1100*time.Millisecond, true)
+		if waited := time.Since(start); waited > 1100*time.Millisecond {
+			t.Errorf("the requests waited %v, want at most 1.1 s", waited)
+		}
 		hung.Store(false)
 		time.Sleep(3 * time.Second)
 		mu.Lock()

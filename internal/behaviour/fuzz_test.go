@@ -37,10 +37,10 @@ func FuzzWindow(f *testing.F) {
 		}
 		again, err := limiter.ParseWindow(fmt.Sprint(window.Milliseconds()))
 		if err != nil || again != window {
-			t.Fatalf("%q gave %v, which reads back as %v, %v", text, window, again, err)
+			t.Fatalf("%q gave %v, which reads back as %v, %v; want the same window", text, window, again, err)
 		}
 		if std, err := time.ParseDuration(text); err == nil && (std-window).Abs() > time.Millisecond {
-			t.Fatalf("%q gave %v, and time.ParseDuration %v", text, window, std)
+			t.Fatalf("%q gave %v, and time.ParseDuration %v; want them to agree", text, window, std)
 		}
 	})
 }
@@ -57,7 +57,7 @@ func FuzzLimit(f *testing.F) {
 		if l, err := limiter.NewLimiter(limiter.Config{LimitEnv: "FUZZ_LIMIT", MaxKeys: 1}); err == nil {
 			res, err := l.TakeKey(t.Context(), limiter.CustomKey("k"))
 			if err != nil || !res.Allowed || res.Remaining != res.Limit-1 || res.Reset < time.Millisecond {
-				t.Fatalf("%q: %+v, %v", text, res, err)
+				t.Fatalf("%q: %+v, %v; want the first request admitted and counted", text, res, err)
 			}
 		}
 	})
@@ -74,12 +74,12 @@ func FuzzForwarded(f *testing.F) {
 		header := "X-Forwarded-For: " + forged
 		for _, r := range []request{from("10.0.0.1", header+", 203.0.113.5"), from("10.0.0.1", header, "X-Forwarded-For: 203.0.113.5, 10.0.0.2")} {
 			if _, got, read := answer(s, r); read && got != "203.0.113.5" {
-				t.Fatalf("%q gave %s", r, got)
+				t.Fatalf("%q gave %s, want 203.0.113.5", r, got)
 			}
 		}
 		if _, got, read := answer(s, from("10.0.0.1", header)); read {
 			if addr, err := netip.ParseAddr(got); err != nil || addr.Zone() != "" || addr.Is4In6() {
-				t.Fatalf("%q gave %s", forged, got)
+				t.Fatalf("%q gave %s, want a plain address", forged, got)
 			}
 		}
 	})
@@ -96,7 +96,7 @@ func FuzzStandardForwarded(f *testing.F) {
 		for _, element := range []string{"for=203.0.113.5;host=" + quoted, "host=" + quoted + `;for="203.0.113.5:80"`} {
 			r := from("10.0.0.1", "Forwarded: "+forged+", "+element)
 			if _, got, read := answer(s, r); read && got != "203.0.113.5" {
-				t.Fatalf("%q gave %s", r, got)
+				t.Fatalf("%q gave %s, want 203.0.113.5", r, got)
 			}
 		}
 	})
@@ -109,7 +109,7 @@ func FuzzViewerAddress(f *testing.F) {
 	f.Fuzz(func(t *testing.T, raw []byte, port uint16) {
 		addr, valid := netip.AddrFromSlice(raw)
 		if _, got, _ := answer(s, from("10.0.0.1", fmt.Sprintf("CloudFront-Viewer-Address: %s:%d", addr, port))); valid && got != addr.Unmap().String() {
-			t.Fatalf("%s gave %s", addr, got)
+			t.Fatalf("%s gave %s, want the same address", addr, got)
 		}
 	})
 }
@@ -123,10 +123,10 @@ func FuzzSpellings(f *testing.F) {
 		x, errA := strconv.Atoi(a)
 		y, errB := strconv.Atoi(b)
 		if same := limiter.ParamKey("p", a) == limiter.ParamKey("p", b); errA == nil && errB == nil && same != (x == y) {
-			t.Fatalf("%q and %q: the same key is %v", a, b, same)
+			t.Fatalf("%q and %q: the same key is %v, want that exactly when they decode alike", a, b, same)
 		}
 		if strings.Trim(a, " \t") != "" && limiter.HeaderKey("Authorization", "Bearer "+a) != limiter.HeaderKey("Authorization", "bEARER \t "+a) {
-			t.Fatalf("%q has two keys", a)
+			t.Fatalf("%q has two keys, want one for every spelling of Bearer", a)
 		}
 		_, _ = limiter.HeaderKey("Authorization", b), limiter.SessionKey("sid", b) // must not panic
 	})
@@ -147,7 +147,7 @@ func FuzzCookies(f *testing.F) {
 		}
 		for _, r := range []request{get(betterAuth + session + "; " + other), get("Cookie: " + other + "; better-auth.session_token=" + session)} {
 			if status, _, read := answer(s, r); read && status != 429 {
-				t.Fatalf("%q: %d", r, status)
+				t.Fatalf("%q: %d, want 429", r, status)
 			}
 		}
 	})
@@ -169,14 +169,14 @@ func FuzzPaths(f *testing.F) {
 			return
 		}
 		if routed, _, _ := answer(router, r); routed == 200 {
-			t.Fatalf("%q reaches /login unlimited", r)
+			t.Fatalf("%q reaches /login unlimited, want it limited", r)
 		}
 		decoded, err := url.PathUnescape("/" + target)
 		ctx, _ := r.parse()
 		clean := path.Clean(decoded) + "/"
 		if err == nil && len(ctx.URI().PathOriginal()) > 0 &&
 			(clean == "/login/" || strings.HasPrefix(clean, "/api/") && !strings.HasPrefix(strings.ToLower(clean), "/api/auth/")) {
-			t.Fatalf("%q cleans to %s, and is not limited", r, clean)
+			t.Fatalf("%q cleans to %s, want it limited", r, clean)
 		}
 	})
 }

@@ -2,6 +2,7 @@ package behaviour
 
 import (
 	"bufio"
+	"errors"
 	"fmt"
 	"net"
 	"net/netip"
@@ -117,6 +118,21 @@ func equal[T comparable](t *testing.T, got, want T) {
 	t.Helper()
 	if got != want {
 		t.Errorf("got  %v\nwant %v", got, want)
+	}
+}
+
+// wantError wants any error, from the call that what describes.
+func wantError(t *testing.T, what string, err error) {
+	t.Helper()
+	if err == nil {
+		t.Errorf("%s succeeded, want an error", what)
+	}
+}
+
+func wantErrorIs(t *testing.T, got, want error) {
+	t.Helper()
+	if !errors.Is(got, want) {
+		t.Errorf("got the error %v, want %v", got, want)
 	}
 }
 

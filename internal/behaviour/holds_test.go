@@ -34,8 +34,10 @@ func TestReserveAndSettle(t *testing.T) {
 			return hold
 		}
 		first, refused := reserve(800), reserve(300)
-		equal(t, fmt.Sprint(first.Allowed, first.Remaining, refused.Allowed), "true 200 false")
-		equal(t, first.Settle(t.Context(), -1) != nil, true)
+		if !first.Allowed || first.Remaining != 200 || refused.Allowed {
+			t.Errorf("got %+v and %+v, want the first to leave 200 and the second refused", first.Result, refused.Result)
+		}
+		wantError(t, "Settle at a negative cost", first.Settle(t.Context(), -1))
 		for _, hold := range []limiter.Hold{first, first, refused, {}} {
 			testserver.Must(t, hold.Settle(t.Context(), 100))
 		}
@@ -112,7 +114,9 @@ func TestSlotsOfADeadInstanceLapse(t *testing.T) {
 		store := &faulty{}
 		cfg := limiter.Config{Name: "exports", Storage: store, Limits: limits{{Max: 1, InFlight: true}}}
 		_, err := mustLimiter(t, cfg).TakeKey(t.Context(), clientKey)
-		equal(t, strings.Contains(fmt.Sprint(err), "needs Reserve"), true)
+		if !strings.Contains(fmt.Sprint(err), "needs Reserve") {
+			t.Errorf("got %v, want an error that says a slot needs Reserve", err)
+		}
 		_, _ = mustLimiter(t, cfg).Reserve(t.Context(), clientKey, 1)
 		synctest.Wait()
 		heapInUse() // nothing of that instance is left

@@ -2,7 +2,6 @@ package behaviour
 
 import (
 	"crypto/tls"
-	"fmt"
 	"net"
 	"reflect"
 	"strings"
@@ -90,7 +89,9 @@ func TestInspectionSeesParsedCookies(t *testing.T) {
 	ctx, _ := get("Cookie: a=b").parse()
 	before := inspect.CookiesParsed(&ctx.Request.Header)
 	ctx.Request.Header.Cookie("a")
-	equal(t, fmt.Sprint(before, inspect.CookiesParsed(&ctx.Request.Header)), "false true")
+	if after := inspect.CookiesParsed(&ctx.Request.Header); before || !after {
+		t.Errorf("CookiesParsed is %v before a cookie is read and %v after, want false and true", before, after)
+	}
 }
 
 func TestInspectionFindsTheSocket(t *testing.T) {

@@ -200,7 +200,9 @@ func TestDryRun(t *testing.T) {
 func TestCallbacksSeeOnlyRequestsWithAKeyAndMayPeek(t *testing.T) {
 	other := mustLimiter(t, limiter.Config{Name: "other", Max: 1})
 	s := limited(limiter.Config{Key: limiter.ByHeader("K"), LimitFunc: func(c *fiber.Ctx) limiter.Limit {
-		equal(t, c.Get("K") != "", true)
+		if c.Get("K") == "" {
+			t.Error("LimitFunc ran for a request without a key, want no call")
+		}
 		res, err := other.Peek(c)
 		testserver.Must(t, err)
 		return limiter.Limit{Max: res.Remaining}

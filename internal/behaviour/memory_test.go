@@ -29,7 +29,7 @@ func TestLimitersAreSmallAndLeaveNothing(t *testing.T) {
 			behind(handlers[i], ok).send(get())
 		}
 		if each := (heapInUse() - heap) / 1000; each > 64<<10 {
-			t.Errorf("an idle limiter takes %d bytes", each)
+			t.Errorf("an idle limiter takes %d bytes, want at most 64 KB", each)
 		}
 		runtime.KeepAlive(handlers)
 		testserver.Eventually(t, patient, "the heap and goroutines to return", func() bool {

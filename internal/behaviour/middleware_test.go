@@ -162,6 +162,6 @@ func TestEveryMiddlewareIsTried(t *testing.T) {
 		}
 	}
 	if tried := slices.Sorted(maps.Keys(neighbours(t))); !slices.Equal(tried, shipped) {
-		t.Errorf("the table has\n%v\nand Fiber ships\n%v", tried, shipped)
+		t.Errorf("the table has\n%v\nwant all that Fiber ships:\n%v", tried, shipped)
 	}
 }

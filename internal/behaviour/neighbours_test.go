@@ -74,8 +74,9 @@ func TestMiddlewareInFrontStoresNoRefusal(t *testing.T) {
 			s := serve(app)
 			for range 200 {
 				resp := s.send(at(test.line, key))
-				equal(t, fmt.Sprint(resp.StatusCode(), string(resp.Body()), header(resp, "Retry-After")),
-					`429{"error":"Too Many Requests","code":"RATE_LIMITED","retryAfter":60}60`)
+				equal(t, resp.StatusCode(), 429)
+				equal(t, string(resp.Body()), `{"error":"Too Many Requests","code":"RATE_LIMITED","retryAfter":60}`)
+				equal(t, header(resp, "Retry-After"), "60")
 			}
 			s.expect(t, "200", at(test.line, key, "Paid: 1"))
 		})
@@ -139,7 +140,9 @@ func TestCORSBeforeLimiter(t *testing.T) {
 	app.Use(corsFor(nil), limiter.New(limiter.Config{LimitFunc: refuseAll}), ok)
 	const name = "Access-Control-Expose-Headers"
 	equal(t, header(serve(app).send(get("Origin: "+origin)), name), "X-Own, Retry-After, RateLimit-Limit, RateLimit-Remaining, RateLimit-Reset")
-	equal(t, strings.Contains(header(serve(app).send(get("Origin: https://other.test")), name), "Retry-After"), false)
+	if exposed := header(serve(app).send(get("Origin: https://other.test")), name); strings.Contains(exposed, "Retry-After") {
+		t.Errorf("another origin is shown %q, want none of our headers", exposed)
+	}
 	equal(t, logs.count("\n"), 0)
 }
 
@@ -322,11 +325,15 @@ func TestReturnError(t *testing.T) {
 			}})
 		s.expect(t, "200", get())
 		resp := s.send(get())
-		equal(t, fmt.Sprint(resp.StatusCode(), string(resp.Body())), "429Slow down 1m0s")
-		equal(t, limitHeaders(resp)+header(resp, "Cache-Control"), "Limit: 1 | Remaining: 0 | Reset: 60 | Retry-After: 60no-store")
+		equal(t, resp.StatusCode(), 429)
+		equal(t, string(resp.Body()), "Slow down 1m0s")
+		equal(t, limitHeaders(resp), "Limit: 1 | Remaining: 0 | Reset: 60 | Retry-After: 60")
+		equal(t, header(resp, "Cache-Control"), "no-store")
 		store.set(refuses)
 		resp = s.send(get())
-		equal(t, fmt.Sprint(resp.StatusCode(), string(resp.Body()), limitHeaders(resp)), "503Service Unavailable 0sRetry-After: 1")
+		equal(t, resp.StatusCode(), 503)
+		equal(t, string(resp.Body()), "Service Unavailable 0s")
+		equal(t, limitHeaders(resp), "Retry-After: 1")
 	})
 }
 

@@ -89,7 +89,7 @@ func TestEveryKindIsExactFromThreeInstances(t *testing.T) {
 		}
 		wg.Wait()
 		if admitted.Load() != 40 {
-			t.Errorf("%s: %d admitted of 40", name, admitted.Load())
+			t.Errorf("%s: %d admitted, want 40", name, admitted.Load())
 		}
 		if name == "all" {
 			equal(t, standing(t, instances[0], clientKey), "50 0 1 10")
@@ -144,10 +144,10 @@ func TestRacingRequestsGetTheLastOfSeveralLimits(t *testing.T) {
 			}
 			wg.Wait()
 			if int(admitted.Load()) != most {
-				t.Fatalf("seed %d: %d admitted of %d", seed, admitted.Load(), most)
+				t.Fatalf("seed %d: %d admitted, want %d", seed, admitted.Load(), most)
 			}
 			results, _ := mustLimiter(t, limiter.Config{Name: "race", Limits: plan, Counter: &unevenClient{store}}).Inspect(t.Context(), clientKey)
-			equal(t, fmt.Sprint(results[0].Used, results[1].Used, results[2].Used), fmt.Sprint(most, most, most))
+			equal(t, [...]int{results[0].Used, results[1].Used, results[2].Used}, [...]int{most, most, most})
 		})
 	}
 }
@@ -188,7 +188,7 @@ func TestHugeBuckets(t *testing.T) {
 			time.Sleep(15 * 24 * time.Hour)
 			res, _ := l.PeekKey(t.Context(), clientKey)
 			if lost := size/2 - res.Remaining; !hold.Allowed || lost < 0 || lost > size/100_000 {
-				t.Errorf("%d: %+v, and %d after half the time", size, hold, res.Remaining)
+				t.Errorf("%d: %+v, and %d after half the time; want it admitted, and half of the bucket refilled", size, hold, res.Remaining)
 			}
 		}
 	})
@@ -315,7 +315,7 @@ func TestEveryKindSurvivesAFullTable(t *testing.T) {
 			testserver.Must(t, other.Settle(t.Context(), 1))
 		}
 		if res, _ := l.PeekKey(t.Context(), clientKey); res.Allowed {
-			t.Errorf("%s: the flood freed the key", name)
+			t.Errorf("%s: the flood freed the key, want it still refused", name)
 		}
 		runtime.KeepAlive(hold)
 	}

@@ -211,7 +211,9 @@ func TestAWaiterSeesRoomThatIsMadeEarly(t *testing.T) {
 				hold, start := mustReserve(t, other, 1), time.Now()
 				time.AfterFunc(1500*time.Millisecond, func() { makeRoom(other, hold) })
 				testserver.Must(t, l.Wait(t.Context(), clientKey, 1))
-				equal(t, fmt.Sprint(name, " ", time.Since(start)), fmt.Sprint(name, " ", want))
+				if waited := time.Since(start); waited != want {
+					t.Errorf("%s: waited %v, want %v", name, waited, want)
+				}
 			})
 		}
 	}
@@ -253,9 +255,13 @@ func TestABusySlotIsNoOffence(t *testing.T) {
 	onEveryBackend(t, func(t *testing.T, store fiber.Storage) {
 		l := mustLimiter(t, limiter.Config{Name: "api", Storage: store, Lockout: []time.Duration{time.Hour}, Limits: limits{{Max: 1, InFlight: true}, {Max: 9}}})
 		first := mustReserve(t, l, 1)
-		equal(t, mustReserve(t, l, 1).Blocked, false)
+		if hold := mustReserve(t, l, 1); hold.Blocked {
+			t.Errorf("got %+v, want no lockout for a busy slot", hold.Result)
+		}
 		testserver.Must(t, first.Settle(t.Context(), 1))
-		equal(t, mustReserve(t, l, 1).Allowed, true)
+		if hold := mustReserve(t, l, 1); !hold.Allowed {
+			t.Errorf("got %+v, want the slot that was freed", hold.Result)
+		}
 	})
 }
 
@@ -266,7 +272,9 @@ func TestALockoutLastsOnlyForItsStep(t *testing.T) {
 		equal(t, drain(t, l, small), 1)
 		time.Sleep(time.Minute)
 		equal(t, mustReserve(t, l, 1, small).Reset, 31*24*time.Hour-time.Minute) // and not the next step
-		equal(t, mustReserve(t, l, 1, limiter.Limit{Max: 2, Period: limiter.Month}).Allowed, true)
+		if hold := mustReserve(t, l, 1, limiter.Limit{Max: 2, Period: limiter.Month}); !hold.Allowed {
+			t.Errorf("got %+v, want a larger plan to admit it", hold.Result)
+		}
 	})
 }
 

@@ -40,7 +40,8 @@ func TestWaitersGoInOrder(t *testing.T) {
 func TestWaitFailsAtOnce(t *testing.T) {
 	onFakeClock(t, func(t *testing.T, store fiber.Storage) {
 		l := mustLimiter(t, limiter.Config{Name: "api", Max: 2, Window: "1s", Storage: store})
-		equal(t, l.Wait(t.Context(), clientKey, 3) != nil && l.Wait(t.Context(), clientKey, -1) != nil, true)
+		wantError(t, "Wait for more than Max", l.Wait(t.Context(), clientKey, 3))
+		wantError(t, "Wait for a negative cost", l.Wait(t.Context(), clientKey, -1))
 		start, results := time.Now(), make([]string, 8)
 		var wg sync.WaitGroup
 		wait := func(ctx context.Context, i int) {

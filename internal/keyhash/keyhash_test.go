@@ -23,7 +23,7 @@ func TestNeighbouringAddressesSpreadEvenly(t *testing.T) {
 				shards[byte(hash>>8)]++
 			}
 			if most := max(slices.Max(places[:]), slices.Max(shards[:])); most > 2*mean {
-				t.Fatalf("with the secret %x, %d addresses in steps of %d fall together; the mean is %d", h.secret, most, step, mean)
+				t.Fatalf("with the secret %x, %d addresses in steps of %d fall together; the mean is %d, want at most twice that", h.secret, most, step, mean)
 			}
 		}
 	}

@@ -68,7 +68,7 @@ func (q *quirky) Get(key string) ([]byte, error) {
 	defer q.mu.Unlock()
 	r := q.rows[key]
 	if !bytes.Equal(r.value, r.asGiven) {
-		q.t.Errorf("the bytes of %s changed after Set", key)
+		q.t.Errorf("the bytes of %s changed after Set, want them left alone", key)
 	}
 	if !time.Now().Before(r.expires) {
 		return nil, nil
@@ -99,12 +99,12 @@ func TestDriverQuirks(t *testing.T) {
 				for i := range 12 {
 					op := storage.Op{Cost: 1, Limits: []storage.Limit{{Max: 1, Window: 1_900_000}}, At: time.Now().UnixMicro()}
 					if res, err := counter.Apply(context.Background(), "key", op); err != nil || res.Allowed != (i%2 == 0) {
-						t.Fatalf("request %d: %+v, %v", i, res, err)
+						t.Fatalf("request %d: %+v, %v; want every other request admitted", i, res, err)
 					}
 					time.Sleep([]time.Duration{1899, 1}[i%2] * time.Millisecond)
 				}
 				if len(store.rows) != 1 {
-					t.Errorf("%d rows for one key", len(store.rows))
+					t.Errorf("%d rows for one key, want 1", len(store.rows))
 				}
 			})
 		})

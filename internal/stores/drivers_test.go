@@ -81,7 +81,7 @@ func TestAMissingKeyAsAnError(t *testing.T) {
 				other := &missIsError{Store: store.Store, miss: miss}
 				other.failures.Store(failures)
 				if _, err := take(t, testcounter.On(other), "k"); !errors.Is(err, errBucket) {
-					t.Errorf("%d failed reads gave %v", failures, err)
+					t.Errorf("%d failed reads gave %v, want the driver's error", failures, err)
 				}
 			}
 			wantRemaining(t, counter, "k", 3)
@@ -160,7 +160,7 @@ func TestWhatIsSaidAtStartUp(t *testing.T) {
 			options := stores.Options{Name: "api", Storage: c.store, MaxKeys: 10, Timeout: time.Second, Log: log}
 			for _, counter := range []*stores.Store{stores.Open(options), stores.Open(options)} {
 				if counter.Label != c.backend {
-					t.Errorf("the backend is %q", counter.Label)
+					t.Errorf("the backend is %q, want %q", counter.Label, c.backend)
 				}
 			}
 			if len(lines) != min(len(c.log), 1) || !strings.Contains(strings.Join(lines, ""), c.log) {

@@ -58,13 +58,13 @@ func TestCallersShareASwap(t *testing.T) {
 		for i := range int64(100) {
 			wg.Go(func() {
 				if res, err := take(t.Context(), counter, 1+i%2); !res.Allowed {
-					t.Errorf("%+v, %v", res, err)
+					t.Errorf("got %+v, %v; want it allowed", res, err)
 				}
 			})
 		}
 		wg.Wait()
 		if res, _ := take(t.Context(), counter, 0); res.Usages[0].Remaining != 850 || shared.swaps != 1 {
-			t.Errorf("%d swaps left %d", shared.swaps, res.Usages[0].Remaining)
+			t.Errorf("%d swaps left %d, want one swap that leaves 850", shared.swaps, res.Usages[0].Remaining)
 		}
 	})
 }
@@ -73,9 +73,9 @@ func TestASwapWhoseReplyIsLostIsNotRepeated(t *testing.T) {
 	lost := errors.New("no reply")
 	shared := &store{values: map[string]string{}, replyErr: lost}
 	if _, err := take(t.Context(), cas.New(shared), 1); !errors.Is(err, lost) {
-		t.Errorf("got %v", err)
+		t.Errorf("got %v, want the swap's error", err)
 	}
 	if res, err := take(t.Context(), cas.New(shared), 0); res.Usages[0].Remaining != 999 {
-		t.Errorf("afterwards: %+v, %v", res, err)
+		t.Errorf("afterwards: %+v, %v; want 999 remaining", res, err)
 	}
 }

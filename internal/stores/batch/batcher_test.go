@@ -108,7 +108,7 @@ func TestAQueueIsNotAFailure(t *testing.T) {
 		}
 		s.recover()
 		if admitted != 1000 || s.outages != 0 || s.peak != 8 || s.calls > 40 || longest <= time.Second {
-			t.Errorf("%d admitted in %d calls, %d at once; %d outages; the longest wait was %v", admitted, s.calls, s.peak, s.outages, longest)
+			t.Errorf("%d admitted in %d calls, %d at once; %d outages; the longest wait was %v;\nwant 1000 in at most 40 calls, 8 at once, no outage, and a wait of over a second", admitted, s.calls, s.peak, s.outages, longest)
 		}
 	})
 }
@@ -129,7 +129,7 @@ func TestAFrozenStoreIsWaitedForOnce(t *testing.T) {
 		}
 		after, waited := s.stream(100, 10*time.Millisecond, time.Second)
 		if waited != 0 || !errors.Is(after[0].Err, breaker.ErrDown) {
-			t.Errorf("later requests waited %v for %v", waited, after[0].Err)
+			t.Errorf("later requests waited %v for %v, want ErrDown at once", waited, after[0].Err)
 		}
 		s.recover()
 		s.mu.Lock()
@@ -139,7 +139,7 @@ func TestAFrozenStoreIsWaitedForOnce(t *testing.T) {
 			stored += resultOf(&Call{Answer: Answer{Found: s.states[fmt.Sprint("key", i)]}, Op: storage.Op{Kind: storage.Peek, Limits: take.Limits}}).Usages[0].Used
 		}
 		if longest > 1100*time.Millisecond || failures != s.calls || s.outages != 1 || stored == 0 || sent != stored {
-			t.Errorf("waited %v; %d failures for %d calls; %d outages; %d takes were said to be sent, and %d ran", longest, failures, s.calls, s.outages, sent, stored)
+			t.Errorf("waited %v; %d failures for %d calls; %d outages; %d takes were said to be sent, and %d ran;\nwant at most 1.1 s, a failure for each call, one outage, and as many run as sent", longest, failures, s.calls, s.outages, sent, stored)
 		}
 	})
 }
@@ -153,7 +153,7 @@ func TestAShortTimeoutIsItsLimitersAlone(t *testing.T) {
 			}
 		}
 		if answers, _ := s.stream(1, 0, time.Second); answers[0].Err != nil || s.AnyDown() {
-			t.Errorf("the patient limiter got %v", answers[0].Err)
+			t.Errorf("the patient limiter got %v, want an answer and no outage", answers[0].Err)
 		}
 		s.recover()
 	})

@@ -64,7 +64,7 @@ func TestAGoodProbeClearsASuspicion(t *testing.T) {
 		b.Confirm(s, errGone)
 		b.after(t, time.Hour, "false false []")
 		if n := b.probes.Load(); n != 1 {
-			t.Errorf("%d probes", n)
+			t.Errorf("%d probes, want 1", n)
 		}
 	})
 }
@@ -74,7 +74,7 @@ func TestATimeoutNeedNotWaitForTheProbe(t *testing.T) {
 		b := newBench()
 		b.Confirm(b.Suspect("a", "key"), errGone)
 		if err := b.Down("a"); !errors.Is(err, ErrDown) || !errors.Is(err, errGone) {
-			t.Errorf("the error is %v", err)
+			t.Errorf("the error is %v, want ErrDown with its cause", err)
 		}
 		b.after(t, 0, "true false [gone]")
 		b.after(t, 200*time.Millisecond, "false false [gone <nil>]")
@@ -90,7 +90,7 @@ func TestServersAreJudgedApartAndReportedTogether(t *testing.T) {
 		b.after(t, time.Millisecond, "true false [gone]")
 		b.after(t, 10*time.Second, "true false [gone]")
 		if n := b.probes.Load(); n != 21 {
-			t.Errorf("%d probes in ten seconds without requests", n)
+			t.Errorf("%d probes in ten seconds without requests, want 21", n)
 		}
 		b.Suspect("b", "on b")
 		b.gone.Delete("on a")
@@ -101,7 +101,7 @@ func TestServersAreJudgedApartAndReportedTogether(t *testing.T) {
 		before := b.probes.Load()
 		time.Sleep(time.Hour)
 		if b.probes.Load() != before {
-			t.Error("it probes a healthy store")
+			t.Error("it probes a healthy store, want no more probes")
 		}
 	})
 }

@@ -107,7 +107,7 @@ func TestScriptEqualsApply(t *testing.T) {
 		c.DoAll(calls, patient)
 	}
 	if merged == 0 {
-		t.Error("nothing was merged")
+		t.Error("nothing was merged, want the test to cover merged calls")
 	}
 }
 
@@ -169,7 +169,7 @@ func TestWaitingRequestsShareCalls(t *testing.T) {
 	}
 	wg.Wait()
 	if calls, keys := server.ScriptCalls(), len(server.Keys()); calls < 1000/keysPerCall || calls > 250 || keys != 1000 {
-		t.Errorf("%d calls wrote %d keys", calls, keys)
+		t.Errorf("%d calls wrote %d keys, want 1000 keys in at most 250 calls, none of them too large", calls, keys)
 	}
 }
 
@@ -185,16 +185,16 @@ func TestLostReplyIsChargedOnce(t *testing.T) {
 		}
 		send(false)
 		if a := send(true); !a.Sent {
-			t.Fatalf("without a receipt: %+v", a)
+			t.Fatalf("without a receipt: %+v, want it marked as sent", a)
 		}
 		testserver.Eventually(t, patient, "the probe to end, lest its reply be the next one lost", func() bool {
 			return len(server.Keys()) > len(keys) && proxy.Idle()
 		})
 		if a := send(false); a.Remaining != 7 {
-			t.Fatalf("after the lost reply: %+v", a)
+			t.Fatalf("after the lost reply: %+v, want 7 remaining", a)
 		}
 		if a := send(true); a.Err != nil || a.Remaining != 6 {
-			t.Fatalf("with a receipt: %+v", a)
+			t.Fatalf("with a receipt: %+v, want 6 remaining", a)
 		}
 		wantRemaining(t, c, takeOp(), 5)
 	}
@@ -202,7 +202,7 @@ func TestLostReplyIsChargedOnce(t *testing.T) {
 
 func TestACallThatWasNeverSentIsNotInDoubt(t *testing.T) {
 	if a := redisCounter(t, testserver.FreeAddr(t)).apply("key", takeOp()); a.Err == nil || a.Sent {
-		t.Errorf("%+v", a)
+		t.Errorf("got %+v, want an error, and the call marked as not sent", a)
 	}
 }
 
@@ -231,7 +231,7 @@ func TestHooksSeeEveryCall(t *testing.T) {
 		c.apply("key", takeOp())
 	}
 	if n := hook.scripts.Load(); n != 100 {
-		t.Errorf("the hook saw %d calls of 100", n)
+		t.Errorf("the hook saw %d calls, want 100", n)
 	}
 }
 
@@ -252,12 +252,12 @@ func TestLostTTL(t *testing.T) {
 	server.Do("persist", "key")
 	wantRemaining(t, counter, op, 0)
 	if ttl := server.Client.PTTL(context.Background(), "key").Val(); ttl <= 0 || ttl > 61*time.Second {
-		t.Errorf("the TTL is %v", ttl)
+		t.Errorf("the TTL is %v, want one of at most 61 s", ttl)
 	}
 	server.Do("persist", "key")
 	op.At += op.Limits[0].Window
 	if a := counter.apply("key", op); !a.Fits {
-		t.Errorf("a window later: %+v", a)
+		t.Errorf("a window later: %+v, want it admitted", a)
 	}
 }
 
@@ -274,7 +274,7 @@ func TestForeignValueInRedis(t *testing.T) {
 			t.Fatalf("%.60q: got %+v, want a foreign value", value, a)
 		}
 		if server.Do("get", "key") != value || server.Client.PTTL(context.Background(), "key").Val() <= 0 {
-			t.Fatalf("%q was changed, or will never expire", value)
+			t.Fatalf("%q was changed, or will never expire, want it kept and given a TTL", value)
 		}
 		wantRemaining(t, counter, reset, 10)
 		wantRemaining(t, counter, takeOp(), 9)
@@ -289,7 +289,7 @@ func TestSkewedClocksShareOneWindow(t *testing.T) {
 		op.At = c.now()
 		a := c.apply("key", op)
 		if a.Err != nil || a.Remaining != int64(9-i) || a.Wait < 50e6 {
-			t.Fatalf("skew %v: %+v", skew, a)
+			t.Fatalf("skew %v: got %+v, want %d remaining and at least 50 s to wait", skew, a, 9-i)
 		}
 		wantRemaining(t, c, op, int64(8-i))
 		op.Kind, op.Changes = storage.Adjust, []storage.Change{{Limit: &op.Limits[0], Amount: -1, Mark: a.Mark}}
@@ -384,7 +384,7 @@ func TestAClosedConnectionAfterARestartFailsNoRequest(t *testing.T) {
 		}
 	}}, patient, func(error) {}), s}
 	if a := c.apply("key", takeOp()); a.Err == nil {
-		t.Fatalf("without a connection: %+v", a)
+		t.Fatalf("without a connection: %+v, want an error", a)
 	}
 	wantRemaining(t, c, takeOp(), 9)
 }

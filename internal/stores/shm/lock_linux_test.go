@@ -17,7 +17,7 @@ func TestLockIsTakenFromTheDead(t *testing.T) {
 	word.Store(uint64(gone.Process.Pid))
 	lock := Lock{Word: &word}
 	if orphaned, err := lock.Acquire(true); !orphaned || err != nil {
-		t.Error("the lock stays with a process that has ended")
+		t.Errorf("got %v, %v; want the lock of a process that has ended, marked as orphaned", orphaned, err)
 	}
 }
 
@@ -30,11 +30,11 @@ func TestStalledHolderIsWaitedForOnce(t *testing.T) {
 			return err == nil
 		}
 		if !takes(holder) || takes(waiter) || takes(waiter) || time.Since(start) != waiter.Patience {
-			t.Fatalf("after %v the word is %x", time.Since(start), word.Load())
+			t.Fatalf("after %v the word is %x, want the holder to keep the lock, and the waiter to wait its patience out once", time.Since(start), word.Load())
 		}
 		holder.Release()
 		if !takes(waiter) {
-			t.Error("the lock is not free again")
+			t.Error("want the lock to be free again")
 		}
 	})
 }

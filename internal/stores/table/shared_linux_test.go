@@ -48,12 +48,12 @@ func TestFrozenChildDoesNotHangTheOthers(t *testing.T) {
 		}
 		for _, h := range hashes(1, 100) {
 			if other.shardOf(h) != held && !take(other, h, t0+5000, 60_000).Fits {
-				t.Fatal("a key in another shard is not answered")
+				t.Fatal("want a key in another shard to be admitted")
 			}
 		}
 		frozen.unlock(held)
 		if got := take(other, 1, t0, 60_000).Remaining; got != 1 || !slices.Equal(news, []error{shm.ErrStalled, nil}) {
-			t.Fatalf("after the thaw: %d remaining, news %v", got, news)
+			t.Fatalf("after the thaw: %d remaining, news %v; want 1, and news of the stall and of its end", got, news)
 		}
 	})
 }
@@ -77,10 +77,10 @@ func TestAChildDiesHoldingAShard(t *testing.T) {
 
 	for _, h := range keys {
 		if got := take(other, h, t0, 60_000).Remaining; got != 1 {
-			t.Fatalf("%d remaining", got)
+			t.Fatalf("%d remaining, want 1", got)
 		}
 	}
 	if n, _ := other.size(); n != len(keys) {
-		t.Errorf("%d entries for %d keys", n, len(keys))
+		t.Errorf("%d entries for %d keys, want one each", n, len(keys))
 	}
 }

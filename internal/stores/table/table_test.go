@@ -75,17 +75,17 @@ func testBounds(t *testing.T, newTable func(*testing.T, int) *Table) {
 		}
 		for _, h := range refused {
 			if take(table, h, t0+2, 60_000).Fits {
-				t.Fatal("the flood freed a refused client")
+				t.Fatal("the flood freed a refused client, want it still refused")
 			}
 		}
 		for _, h := range hashes(4, 100) {
 			if take(table, h, t0+2, 60_000); take(table, h, t0+2, 60_000).Remaining != 1 {
-				t.Fatal("a newcomer is not counted")
+				t.Fatal("a newcomer is not counted, want 1 remaining after its second take")
 			}
 		}
 		for _, h := range busy {
 			if take(table, h, t0+2, 60_000).Remaining != 0 {
-				t.Fatal("a key with two hits went before keys with one")
+				t.Fatal("a key with two hits went before keys with one, want it kept")
 			}
 		}
 	})
@@ -100,7 +100,7 @@ func testBounds(t *testing.T, newTable func(*testing.T, int) *Table) {
 		take(table, keys[4], t0+10, 60_000)
 		for _, h := range keys[1:] {
 			if take(table, h, t0+10, 60_000).Remaining != 1 {
-				t.Fatal("a live key went before an expired one")
+				t.Fatal("a live key went before an expired one, want it kept")
 			}
 		}
 	})
@@ -109,7 +109,7 @@ func testBounds(t *testing.T, newTable func(*testing.T, int) *Table) {
 		for _, h := range hashes(1, 500) {
 			for i := range 4 {
 				if take(table, h, t0, 60_000).Fits != (i < 3) {
-					t.Fatalf("request %d", i)
+					t.Fatalf("request %d: want only the first three admitted", i)
 				}
 			}
 		}
@@ -136,7 +136,7 @@ func testBounds(t *testing.T, newTable func(*testing.T, int) *Table) {
 			}
 		}
 		if keys, _ := table.size(); table.totals.keys.Load() != int64(keys) {
-			t.Errorf("%d keys are counted as %d", keys, table.totals.keys.Load())
+			t.Errorf("%d keys are counted as %d, want the same number", keys, table.totals.keys.Load())
 		}
 	})
 }
@@ -147,7 +147,7 @@ func TestAKeyTakesAtMost64Bytes(t *testing.T) {
 		take(table, h, t0, 1000)
 		if i >= 20_000 && i%5000 == 0 {
 			if _, cells := table.size(); cells*int(reflect.TypeFor[cell]().Size()) > 64*i {
-				t.Fatalf("%d keys take %d cells", i, cells)
+				t.Fatalf("%d keys take %d cells, want at most 64 bytes for a key", i, cells)
 			}
 		}
 	}
@@ -160,7 +160,7 @@ func TestTableGivesMemoryBack(t *testing.T) {
 	}
 	take(table, 1, t0+2000, 1000)
 	if keys, cells := table.size(); keys != 1 || cells > 1000 {
-		t.Errorf("one request after all expired: %d keys in %d cells", keys, cells)
+		t.Errorf("one request after all expired: %d keys in %d cells, want 1 key in at most 1000", keys, cells)
 	}
 
 	for i, h := range hashes(2, 100_000) {
@@ -170,6 +170,6 @@ func TestTableGivesMemoryBack(t *testing.T) {
 		take(table, 1, t0+4000, 1000)
 	}
 	if keys, cells := table.size(); keys != 1001 || cells > 4000 {
-		t.Errorf("after most expired: %d keys in %d cells", keys, cells)
+		t.Errorf("after most expired: %d keys in %d cells, want 1001 keys in at most 4000", keys, cells)
 	}
 }
