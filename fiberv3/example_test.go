@@ -202,6 +202,21 @@ func ExampleAll() {
 	// map[200:40 429:10]
 }
 
+func Example_overage() {
+	app := signedIn()
+	app.Use(limiter.New(limiter.Config{Name: "api", Key: limiter.ByUser("orgID"), Limits: []limiter.Limit{
+		{Name: "included", Max: 100, Period: limiter.Month, Soft: true},
+		{Name: "cap", Max: 150, Period: limiter.Month},
+	}}))
+
+	app.Get("/", ok)
+	fmt.Println(send(app, "GET /").Header.Get("RateLimit-Remaining"))
+	flood(app, 159, "GET /")
+	// Output:
+	// 149
+	// map[200:149 429:10]
+}
+
 func ExampleConfig_cost() {
 	app, search := fiber.New(), ok
 	app.Get("/search", limiter.New(limiter.Config{

@@ -28,7 +28,7 @@ func oneLine(code string) string { return strings.Join(strings.Fields(code), " "
 // The README's whole program is built by the install test in e2e instead.
 func TestSnippetsAreCompiledExamples(t *testing.T) {
 	var examples string
-	for _, code := range readAll(t, "example_test.go", "*/example_test.go", "fiberv3/*/example_test.go") {
+	for _, code := range readAll(t, "example_test.go", "*/example*_test.go", "fiberv3/*/example_test.go") {
 		examples += oneLine(code)
 	}
 	checked := 0
