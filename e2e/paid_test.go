@@ -3,6 +3,7 @@ package e2e
 import (
 	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -70,5 +71,33 @@ func TestAPaidAPIOnGoRedis(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			testPaidAPI(t, func() limiter.Config { return limiter.Config{Storage: testserver.StorageOf(t, client())} })
 		})
+	}
+}
+
+// prepays wants three instances that prepay to admit the limit, and no more.
+func (s store) prepays(t *testing.T) {
+	const limit = 100_000
+	name, key := freshKey(), limiter.CustomKey("busy")
+	var instances []*limiter.Limiter
+	for range 3 {
+		cfg := s.open(t)
+		cfg.Name, cfg.Max, cfg.Prepay, cfg.StorageTimeout = name, limit, true, patient
+		instances = append(instances, newLimiter(t, cfg))
+	}
+	var admitted atomic.Int64
+	var wg sync.WaitGroup
+	for i := range 30 {
+		wg.Go(func() {
+			for hold, _ := instances[i%3].Reserve(t.Context(), key, 20); hold.Allowed; hold, _ = instances[i%3].Reserve(t.Context(), key, 20) {
+				admitted.Add(20)
+			}
+		})
+	}
+	wg.Wait()
+	for _, l := range instances {
+		testserver.Must(t, l.Shutdown(t.Context()))
+	}
+	if res, err := instances[0].PeekKey(t.Context(), key); err != nil || int64(res.Used) != admitted.Load() || res.Used > limit || res.Used < limit*99/100 {
+		t.Fatalf("admitted %d of %d, and the store has %+v, %v", admitted.Load(), limit, res, err)
 	}
 }

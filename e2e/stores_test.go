@@ -69,6 +69,7 @@ func testExact(t *testing.T, stores ...store) {
 		t.Run(s.kind, func(t *testing.T) {
 			t.Run("Conformance", func(t *testing.T) { storagetest.Run(t, counterOf(s.open(t)), counterOf(s.open(t))) })
 			t.Run("ThreeProcesses", s.threeProcesses)
+			t.Run("Prepay", s.prepays)
 			t.Run("PaidAPI", func(t *testing.T) { testPaidAPI(t, func() limiter.Config { return s.open(t) }) })
 		})
 	}

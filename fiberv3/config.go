@@ -114,6 +114,10 @@ type Config struct {
 	OnStorageError Policy
 	// StorageTimeout is how long the store has to answer. Default: a second.
 	StorageTimeout time.Duration
+	// Prepay admits a busy key in this process, from units that it has taken from the
+	// store in advance. The limit is never passed, but up to 1% of it can be refused
+	// early, and a block or a reset from another instance can take a second.
+	Prepay bool
 
 	// The rest mean what they mean in Fiber v3's own limiter.
 
@@ -137,7 +141,7 @@ func (c *Config) options() *engine.Options {
 			RetryAfter: c.RetryAfter, DryRun: c.DryRun, Observer: c.Observer, OneCounter: c.ExpirationFunc != nil,
 			Thresholds: c.Thresholds, OnThreshold: c.OnThreshold,
 			Storage: c.Storage, Counter: c.Counter, Secret: c.Secret, KeyPrefix: c.KeyPrefix, MaxKeys: c.MaxKeys,
-			OnStorageError: c.OnStorageError, StorageTimeout: c.StorageTimeout,
+			OnStorageError: c.OnStorageError, StorageTimeout: c.StorageTimeout, Prepay: c.Prepay,
 		},
 		Include: c.Include, Exclude: c.Exclude, Methods: c.Methods, Exempt: c.Exempt,
 		SkipFailedRequests: c.SkipFailedRequests, SkipSuccessfulRequests: c.SkipSuccessfulRequests,

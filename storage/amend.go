@@ -26,13 +26,15 @@ func (r *Record) adjust(op *Op) (changed bool) {
 	for i := range op.Changes {
 		change := &op.Changes[i]
 		r.read(change.Limit, op.At, &u)
-		if !u.count.change(change, op) {
-			continue
+		applied := u.count.change(change, op)
+		if !applied && change.Limit.IsPrepaid() && !op.Guessed {
+			break // a reset has cleared the units that the other changes would give back
 		}
-		u.count.pass(change.Limit, op.Thresholds)
-		r.write(&u)
-		changed = true
-		if change.Amount < 0 && change.Limit.Algorithm != InFlight && op.At < r.LockedUntil {
+		if passed := r.pass(&u, op); passed || applied {
+			r.write(&u)
+			changed = true
+		}
+		if applied && change.Amount < 0 && change.Limit.Algorithm != InFlight && op.At < r.LockedUntil {
 			// The request that began the lockout was refused for one that did not count after all.
 			r.LockedUntil, r.Lockouts, r.Offending = op.At, max(r.Lockouts-1, 0), false
 		}

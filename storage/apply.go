@@ -113,7 +113,7 @@ func (r *Record) take(op *Op, usages []Usage, requests int64) (changed bool) {
 	for i := range usages {
 		u := &usages[i]
 		used := u.use(&u.count, requests*u.Limit.CostOf(op.Cost))
-		if passed := u.count.pass(u.Limit, op.Thresholds); passed || used || u.moved {
+		if passed := r.pass(u, op); passed || used || u.moved {
 			r.write(u)
 			changed = true
 		}
@@ -124,9 +124,10 @@ func (r *Record) take(op *Op, usages []Usage, requests int64) (changed bool) {
 	return changed
 }
 
-// lockOut follows a refusal. A client that only comes back too early is not locked out again.
+// lockOut follows a refusal. A client that only comes back too early is not locked out again,
+// nor is one who may have been refused for units that lie unused.
 func (r *Record) lockOut(op *Op) bool {
-	if len(op.Lockout) == 0 {
+	if len(op.Lockout) == 0 || r.Prepaid(op.At) > 0 {
 		return false
 	}
 	r.tidyHead(op.At)
@@ -145,6 +146,9 @@ func (r *Record) report(op *Op, res *Result) {
 		u := &res.Usages[i]
 		cost := u.Limit.CostOf(op.Cost)
 		u.report(&u.count, op.At, cost, res.Allowed || u.room(cost, 1) == 1)
+		if !u.Fits && u.CanFit(cost) && cost <= u.Size-u.Used+r.Prepaid(op.At) {
+			u.Wait = min(u.Wait, second) // by then the unused ones are back
+		}
 		if u.To = u.count.Reported; len(op.Thresholds) > 0 && u.To > u.From {
 			res.Passed = true
 		}

@@ -51,10 +51,10 @@ func (l *Limit) Size() int64 {
 
 // CostOf returns what a request of the given cost takes from l.
 func (l *Limit) CostOf(cost int64) int64 {
-	switch l.Algorithm {
-	case InFlight:
+	switch {
+	case l.Algorithm == InFlight && l.ID != prepaidID:
 		return 1
-	case Unlimited:
+	case l.Algorithm == Unlimited:
 		return 0
 	}
 	return cost

@@ -29,11 +29,16 @@ func (c *Count) follow(l *Limit, now int64) bool {
 	return true
 }
 
-// pass notes the highest of thresholds that a period has reached, and reports whether that is news.
-func (c *Count) pass(l *Limit, thresholds []int64) (passed bool) {
-	size := float64(l.Max) + float64(c.Granted)
-	for _, percent := range thresholds {
-		if l.Algorithm == Calendar && size > 0 && percent > c.Reported && c.Used*100 >= size*float64(percent) {
+// pass notes the highest of op's thresholds that a period has reached, and reports whether that is news.
+func (r *Record) pass(u *Usage, op *Op) (passed bool) {
+	c := &u.count
+	size := float64(u.Limit.Max) + float64(c.Granted)
+	if len(op.Thresholds) == 0 || c.Algorithm != Calendar || size == 0 {
+		return false
+	}
+	spent := c.Used - float64(r.Prepaid(op.At))
+	for _, percent := range op.Thresholds {
+		if percent > c.Reported && spent*100 >= size*float64(percent) {
 			c.Reported, passed = percent, true
 		}
 	}

@@ -45,8 +45,9 @@ func (l *Limiter) begin(d *Decision, kind storage.Kind, limits []storage.Limit, 
 func (l *Limiter) Decide(d *Decision) {
 	if l.store.Ledger == nil {
 		_ = l.store.Table.Apply(d.Local, &d.Op, &d.Record, &d.Result) // a private table cannot fail
-	} else {
+	} else if !l.prepay.draw(d) {
 		l.ask(d)
+		l.prepay.note(d)
 	}
 	l.conclude(d)
 }
@@ -81,6 +82,10 @@ func (l *Limiter) conclude(d *Decision) {
 func (l *Limiter) decideWithin(ctx context.Context, d *Decision) error {
 	if ctx.Done() == nil || !l.store.Remote() {
 		l.Decide(d)
+		return nil
+	}
+	if l.prepay.draw(d) {
+		l.conclude(d)
 		return nil
 	}
 	return inBackground(ctx, func() { l.Decide(d) }, d)

@@ -36,6 +36,8 @@ type progress struct {
 	// A vetoed Decision has taken nothing, and has no answer.
 	Together, Vetoed bool
 
+	purse *purse // that admitted it, if one did
+
 	blind    bool // the policy alone decided, so there are no figures
 	fresh    bool // no cached refusal will do
 	holding  bool // spareHold is this take's

@@ -27,6 +27,7 @@ type Limiter struct {
 	waiters waiters
 
 	thresholds *thresholds // nil if there are none
+	prepay     *prepay     // nil unless there is a round trip to save
 
 	droppedWarning report.Once
 }
@@ -56,6 +57,9 @@ func (l *Limiter) Open(name, identity string, twin int) {
 		MaxKeys: cmp.Or(o.MaxKeys, 1<<20), Policy: o.OnStorageError, Timeout: cmp.Or(o.StorageTimeout, time.Second),
 		Log: o.Log, Observer: l.Observer, Paid: l.tell,
 	})
+	if o.Prepay && l.store.Remote() {
+		l.prepay = &prepay{limiter: l}
+	}
 }
 
 // OpenByName is Open for a limiter that has a Name.

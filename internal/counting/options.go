@@ -42,6 +42,7 @@ type Options struct {
 	MaxKeys        int
 	OnStorageError core.Policy
 	StorageTimeout time.Duration
+	Prepay         bool
 
 	// The rest come from the front end.
 	Log        *report.Log
@@ -106,8 +107,8 @@ func (o *Options) OnlyIncrements() bool {
 
 func (o *Options) checkIncrements(plan *limits.Plan) error {
 	plain := plan == nil || len(plan.Defaults) == 0 || len(plan.Defaults) == 1 && plan.Defaults[0].Algorithm <= storage.Calendar
-	if o.OnlyIncrements() && (!plain || o.Sliding || len(o.Lockout) > 0 || len(o.Thresholds) > 0) {
-		return Invalid("Counter", "an IncrementFunc", "implement storage.Counter to use SlidingWindow, several limits, a bucket, InFlight, Lockout or Thresholds")
+	if o.OnlyIncrements() && (!plain || o.Sliding || len(o.Lockout) > 0 || len(o.Thresholds) > 0 || o.Prepay) {
+		return Invalid("Counter", "an IncrementFunc", "implement storage.Counter to use SlidingWindow, several limits, a bucket, Prepay, InFlight, Lockout or Thresholds")
 	}
 	return nil
 }

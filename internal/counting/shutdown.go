@@ -15,9 +15,10 @@ const (
 	groupPatience = 2 * time.Second
 )
 
-// Shutdown frees l's slots. Then it pays its debts and waits for OnThreshold, until ctx ends.
+// Shutdown frees l's slots and its prepaid units. Then it pays its debts and waits for OnThreshold, until ctx ends.
 func (l *Limiter) Shutdown(ctx context.Context) error {
 	l.eachLease(func(h *Hold) { h.moveSlots(false) })
+	l.prepay.closeAll()
 	if l.unfinished() == "" {
 		return nil
 	}
@@ -41,6 +42,8 @@ func (l *Limiter) payDebts() {
 // unfinished says what would be lost if the process ended now.
 func (l *Limiter) unfinished() string {
 	switch debts := l.store.Ledger; {
+	case l.prepay != nil && l.prepay.open.Load() > 0:
+		return "some prepaid units are not back"
 	case debts != nil && debts.Owing() > 0:
 		return fmt.Sprintf("the store still lacks the counts, blocks or freed slots of %d keys", debts.Owing())
 	case l.thresholds != nil && l.thresholds.running.Load() > 0:

@@ -31,7 +31,7 @@ func DecideAll(ds []*Decision) (refusal *Decision) {
 	var space [MostTogether]*Decision
 	binding := space[:0]
 	for _, d := range ds {
-		if !d.Limiter.options.DryRun {
+		if !d.Limiter.options.DryRun && !d.Limiter.prepay.draw(d) {
 			binding = append(binding, d)
 		}
 	}
@@ -47,16 +47,25 @@ func DecideAll(ds []*Decision) (refusal *Decision) {
 		}
 	}
 	for _, d := range ds {
-		switch {
-		case !d.Limiter.options.DryRun:
-		case refusal != nil:
-			d.Vetoed = true
-		default:
-			d.Limiter.Decide(d)
+		if !slices.Contains(binding, d) {
+			d.followOthers(refusal != nil)
 		}
 		d.Together = true
 	}
 	return refusal
+}
+
+// followOthers ends a take that could not have refused the request: a dry run, or one that is prepaid.
+func (d *Decision) followOthers(refused bool) {
+	switch l := d.Limiter; {
+	case !refused && d.purse == nil:
+		l.Decide(d)
+	case !refused:
+		l.conclude(d)
+	case d.purse != nil && !l.prepay.putBack(d):
+		d.hold().settle(0, true)
+	}
+	d.Vetoed = refused
 }
 
 // outlasts reports whether d is the better answer, of two that stop a request.
@@ -85,6 +94,7 @@ func takeAtOnce(ds []*Decision) bool {
 	for _, d := range ds {
 		d.stopTiming(start)
 		if d.Vetoed = decided && d.Op.Kind == storage.Peek; decided && !d.Vetoed {
+			d.Limiter.prepay.note(d)
 			d.Limiter.conclude(d)
 		}
 	}

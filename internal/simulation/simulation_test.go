@@ -12,7 +12,6 @@ import (
 
 	"github.com/limiter/limiter/internal/testserver"
 	"github.com/limiter/limiter/standalone"
-	"github.com/limiter/limiter/storage"
 )
 
 const (
@@ -259,7 +258,7 @@ func (s *simulation) compare(in *instance, key int) {
 
 func newSimulation(t *testing.T, seed uint64, seen map[string]int) *simulation {
 	s := &simulation{T: t, random: rand.New(rand.NewPCG(seed, 10)), seen: seen}
-	s.store = &store{joins: seed%2 == 0, over: make(chan struct{}), states: map[string]storage.State{}, written: map[string]time.Time{}, doubts: map[string]*doubt{}}
+	s.store = newStore(seed%2 == 0)
 	for i := range s.instances {
 		in := &instance{number: i, skew: []time.Duration{0, 300 * time.Millisecond, -1200 * time.Millisecond}[i]}
 		in.config = standalone.Config{

@@ -35,6 +35,7 @@ type store struct {
 	states  map[string]storage.State
 	written map[string]time.Time // by the clock of the last change
 	doubts  map[string]*doubt
+	purses  int // that were paid for
 }
 
 // doubt adds up the calls for one key that were sent and got no answer.
@@ -43,6 +44,29 @@ type doubt struct {
 	taken       int64 // by those that ran
 	missed      int64 // takes and charges that had no effect
 	notRefunded int64
+}
+
+func newStore(joins bool) *store {
+	return &store{joins: joins, over: make(chan struct{}), states: map[string]storage.State{}, written: map[string]time.Time{}, doubts: map[string]*doubt{}}
+}
+
+// connectWhile returns a client for an instance that can die.
+func (s *store) connectWhile(alive *bool) storage.Counter {
+	run := func(b *batch.Batch) {
+		s.mu.Lock()
+		dead := !*alive
+		s.mu.Unlock()
+		if !dead { // its calls find nothing and change nothing, so that it has no debts to go on sending
+			s.run(b, 0)
+		}
+	}
+	return &custom.Batched{Label: "simulated", Driver: batch.Driver{Calls: 1, Joins: s.joins, Run: run}, CachesRefusals: true}
+}
+
+func (s *store) cutOff(alive *bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	*alive = false
 }
 
 // connect returns one instance's own client, whose clock is ahead by skew.
@@ -104,6 +128,9 @@ func (s *store) apply(e *batch.Entry, runs, unanswered bool) {
 	next, res := storage.Apply(e.Found, e.Op)
 	if runs && next != e.Found {
 		s.states[e.Key], s.written[e.Key] = next, time.UnixMicro(e.Op.At)
+	}
+	if last := len(e.Op.Limits) - 1; e.Op.Kind == storage.Take && res.Allowed && e.Op.Limits[last].IsPrepaid() {
+		s.purses++
 	}
 	if !unanswered {
 		return

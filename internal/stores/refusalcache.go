@@ -76,6 +76,9 @@ func (c *refusalCache) lasts(res *storage.Result) bool {
 
 func (c *refusalCache) noteRefunds(op *storage.Op) {
 	for _, change := range op.Changes {
+		if change.Limit.IsPrepaid() { // a client that is refused for these is told to wait as long as this cache lasts
+			return
+		}
 		if change.Amount < 0 && change.Limit.Algorithm != storage.InFlight && !c.onlyBlocks.Load() {
 			c.onlyBlocks.Store(true)
 		}

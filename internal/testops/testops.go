@@ -65,6 +65,9 @@ func (s *Source) Next() (key string, op storage.Op) {
 	if k == 4 {
 		op.Limits = []storage.Limit{{ID: 4, Algorithm: storage.Calendar, Period: core.Day, Max: 300, Anchor: s.anchor()}}
 	}
+	if k < 2 && r.IntN(30) == 0 {
+		op.Limits = slices.Insert(op.Limits, 0, storage.PrepaidLimit(10))
+	}
 	if k%4 < 2 {
 		op.Thresholds = []int64{10, 50, 80, 100, 150}
 	}
@@ -89,6 +92,9 @@ func (s *Source) Next() (key string, op storage.Op) {
 		}
 	case n < 45:
 		s.adjust(key, &op)
+	}
+	if op.Kind == storage.Take && op.Limits[0].IsPrepaid() { // as when a purse is filled
+		op.Lockout, op.Thresholds = nil, nil
 	}
 	if s.adopts && op.Kind >= storage.Unblock {
 		op.Seal = s.now + r.Int64N(2e6)

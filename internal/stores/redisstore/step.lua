@@ -3,6 +3,7 @@
 local TAKE, ADOPT, GRANT, UNBLOCK, RESET = 0, 4, 5, 6, 7
 local CALENDAR, SLIDING, IN_FLIGHT, BUCKET = 1, 2, 3, 4
 local MAX_COUNT, MOST_COUNTS, DAY, LONGEST, SLACK = 2^53 - 1, 16, 864e8, 315576e10, 1 / 1024
+local PREPAID = 0x70726570
 local HEAD, COUNT = '<Bddddd', '<I4BBdddddHB'
 local min, max = math.min, math.max
 
@@ -26,14 +27,14 @@ local function readOp(from)
   return op
 end
 
--- The record at hand: its head, and the counts that the operation does not name.
-local offending, blocked, locked, lockouts, blocksSealed, countsSealed, others
+-- The record at hand: its head, its prepaid units, and the counts that the operation does not name.
+local offending, blocked, locked, lockouts, blocksSealed, countsSealed, prepaid, others
 
 local function headEnds() return max(blocked, lockouts > 0 and locked + DAY or 0, blocksSealed, countsSealed) end
 
 -- load returns when the record ends, or nil if the value is not one.
 local function load(value, op)
-  offending, blocked, locked, lockouts, blocksSealed, countsSealed, others = 0, 0, 0, 0, 0, 0, nil
+  offending, blocked, locked, lockouts, blocksSealed, countsSealed, prepaid, others = 0, 0, 0, 0, 0, 0, 0, nil
   for i = 1, #op do
     local c = op[i]
     c.stored, c.changed, c.adopted, c.time, c.span, c.used, c.earlier = false, false, 0, 0, 0, 0, 0
@@ -58,6 +59,7 @@ local function load(value, op)
       time <= MAX_COUNT and span <= MAX_COUNT and used <= MAX_COUNT and other <= MAX_COUNT and granted <= MAX_COUNT) then return nil end
     local ends, c = algorithm >= SLIDING and time + span or time, op.byID[id]
     if ends > last then last = ends end
+    if id == PREPAID and algorithm == IN_FLIGHT and ends > now then prepaid = now < time and used + other or used end
     if ends <= now then -- it drops out
     elseif c and c.algorithm == algorithm then
       c.stored, c.adopted, c.time, c.span, c.used, c.granted, c.reported = from, adopted, time, span, used, granted, reported
@@ -91,7 +93,7 @@ local function pass(c, op)
   local size, before = c.rate + c.granted, c.reported
   for i = 0, c.algorithm == CALENDAR and size > 0 and op.thresholds - 1 or -1 do
     local percent = read('<d', input, op.thresholdsAt + 8 * i)
-    if percent > c.reported and c.used * 100 >= size * percent then c.reported = percent end
+    if percent > c.reported and (c.used - prepaid) * 100 >= size * percent then c.reported = percent end
   end
   return c.reported > before
 end
@@ -150,7 +152,7 @@ local function take(op)
     changed = changed or c.changed
   end
   if room > 0 and offending == 1 then offending, changed = 0, true end
-  if room < requests and room == roomButForSlots and op.steps > 0 then
+  if room < requests and room == roomButForSlots and op.steps > 0 and prepaid == 0 then
     tidyHead()
     if offending == 0 then
       locked = now + read('<d', input, op.stepsAt + 8 * min(lockouts, op.steps - 1))
@@ -221,11 +223,14 @@ local function amend(op)
   for _, item in ipairs(op) do
     local c = op.byID[item.id]
     local barred = adopts and (now < countsSealed or c.adopted == 1 and not c.changed)
-    if not barred and change(op, item, c) then
-      c.changed, changed = true, true
-      if adopts then c.adopted = 1 else pass(c, op) end
-      if item.amount < 0 and c.algorithm ~= IN_FLIGHT and now < locked then offending, locked, lockouts = 0, now, max(lockouts - 1, 0) end
+    local applied = not barred and change(op, item, c)
+    if c.id == PREPAID and c.algorithm == IN_FLIGHT and not adopts then
+      if not applied and op.guessed == 0 then break end
+      prepaid = c.used + c.earlier
     end
+    if not adopts and pass(c, op) or applied then c.changed, changed = true, true end
+    if applied and adopts then c.adopted = 1 end
+    if applied and item.amount < 0 and c.algorithm ~= IN_FLIGHT and now < locked then offending, locked, lockouts = 0, now, max(lockouts - 1, 0) end
   end
   if lockouts == 0 then locked = 0 end
   if adopts and now < blocksSealed then return changed end
