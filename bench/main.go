@@ -48,11 +48,6 @@ func main() {
 func report() {
 	wanted := must(regexp.Compile(*match))
 	var results []result
-	var tables string
-	add := func(text string) {
-		fmt.Print(text)
-		tables += text
-	}
 	title := ""
 	for i, r := range rows {
 		title = cmp.Or(titles[r.name], title)
@@ -65,17 +60,19 @@ func report() {
 		res := result{row: r}
 		check(json.Unmarshal(must(cmd.Output()), &res.figures))
 		if title != "" {
-			add("\n## " + title + "\n\n" + tableHead)
+			fmt.Print("\n## " + title + "\n\n" + tableHead)
 			title = ""
 		}
-		add(res.line())
+		fmt.Print(res.line())
 		results = append(results, res)
 	}
+	var sockets string
 	if wanted.MatchString("wrk") {
-		add("\n## Over real sockets\n" + wrkTable())
+		sockets = wrkTable()
+		fmt.Print("\n## Over real sockets\n" + sockets)
 	}
 	if *docs != "" {
-		writeDocs(*docs, tables, results)
+		writeDocs(*docs, slices.DeleteFunc(results, func(r result) bool { return !r.isHeadline() }), sockets)
 	}
 }
 

@@ -118,14 +118,21 @@ func (l load) sample(c contender, callers []*caller, want int) (ns, allocs float
 	length := cmp.Or(l.round, 40*time.Millisecond)
 	for _, caller := range callers {
 		wg.Go(func() {
-			n := 0
+			n, every := 0, 64
 			for ; !stop.Load(); n++ {
 				if got := caller.send(c.handler, l.nextKey()); got != want {
 					host.Fatalf("%s answered %d, not %d: %s", c.name, got, want, caller.ctx.Response.Body())
 				}
-				// A timer would wait for a core; callers that block look every time.
-				if (n%64 == 0 || l.round != 0) && time.Since(start) > length {
-					stop.Store(true)
+				// A timer would wait for a core. Callers that may block look every time, until they have proved quick.
+				if n%every == 0 {
+					elapsed := time.Since(start)
+					if elapsed > length {
+						stop.Store(true)
+					}
+					every = 64
+					if l.round != 0 && n < 1000 {
+						every = 1
+					}
 				}
 			}
 			sent.Add(int64(n))

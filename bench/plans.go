@@ -25,6 +25,9 @@ type feature struct {
 	limits  []limiter.Limit
 	lockout []time.Duration
 	settles bool
+	// thresholds and prepay set those fields of the Config.
+	thresholds []int
+	prepay     bool
 	// peers returns those that do the same work, if any do. addr is Redis's, or "" in process.
 	peers func(through base, addr string) []contender
 }
@@ -35,6 +38,10 @@ var (
 		{name: "Bucket", limits: []limiter.Limit{{Max: 1000, Window: window, Burst: 1e8}}, peers: bucketPeers},
 		{name: "Three limits", limits: []limiter.Limit{{Max: plenty, Window: time.Minute}, {Max: plenty, Window: window}, {Max: plenty, Window: 24 * window}}, peers: stackedPeers},
 		{name: "Calendar month", limits: []limiter.Limit{{Max: plenty, Period: limiter.Month}}},
+		{name: "Billing date, overage and thresholds", thresholds: []int{80, 100}, limits: []limiter.Limit{
+			{Max: plenty, Period: limiter.Month, Anchor: time.Date(2024, 1, 31, 9, 30, 0, 0, time.UTC), Soft: true},
+		}},
+		{name: "`Prepay`", limits: plain.limits, prepay: true},
 		{name: "In flight", limits: []limiter.Limit{{Max: 1000, InFlight: true}}},
 		{name: "`Settle`", limits: plain.limits, settles: true},
 		{name: "Locked-out flood", limits: []limiter.Limit{{Max: 1, Window: window}}, lockout: []time.Duration{window}},
@@ -44,14 +51,22 @@ var (
 // contender returns f behind a Fiber, or as a call outside HTTP.
 func (f feature) contender(name string, through base, store fiber3.Storage) contender {
 	ctx := context.Background()
+	var tell func(limiter.Threshold)
+	if f.thresholds != nil {
+		tell = func(limiter.Threshold) {}
+	}
 	if through == v3 {
-		l := must(limiter3.NewLimiter(limiter3.Config{Name: f.name, Limits: f.limits, Lockout: f.lockout, Storage: store}))
+		l := must(limiter3.NewLimiter(limiter3.Config{
+			Name: f.name, Limits: f.limits, Lockout: f.lockout, Storage: store, Thresholds: f.thresholds, OnThreshold: tell, Prepay: f.prepay,
+		}))
 		if f.settles {
 			return onV3(name, l.Handler(), func(c fiber3.Ctx) error { return l.Hold(c).Settle(ctx, 2) })
 		}
 		return onV3(name, l.Handler())
 	}
-	l := must(limiter.NewLimiter(config{Name: f.name, Limits: f.limits, Lockout: f.lockout, Storage: store}))
+	l := must(limiter.NewLimiter(config{
+		Name: f.name, Limits: f.limits, Lockout: f.lockout, Storage: store, Thresholds: f.thresholds, OnThreshold: tell, Prepay: f.prepay,
+	}))
 	switch {
 	case through == v2 && f.settles:
 		return onV2(name, fiber.Config{}, l.Handler(), func(c *fiber.Ctx) error { return l.Hold(c).Settle(ctx, 2) })
@@ -121,7 +136,7 @@ func stackedPeers(through base, addr string) []contender {
 }
 
 // row measures f against its peers, or else against the plain limiter.
-func (f feature) row(where string, through base, l load, open func() (store fiber3.Storage, addr string)) row {
+func (f feature) row(where string, through base, l load, open opener) row {
 	hasPeers := f.peers != nil && where != onPostgresLabel && (through != direct || f.name == "Bucket")
 	r := row{name: f.name + ", " + where, target: 0.5}
 	if hasPeers {
@@ -144,26 +159,43 @@ func (f feature) row(where string, through base, l load, open func() (store fibe
 
 const onPostgresLabel = "Postgres"
 
+// opener starts a store. addr is Redis's, or "".
+type opener func() (store fiber3.Storage, addr string)
+
+func noStore() (fiber3.Storage, string) { return nil, "" }
+
+func freshRedis() (fiber3.Storage, string) {
+	addr := testserver.StartRedis(host).Addr
+	return testserver.Storage(host, addr), addr
+}
+
+func freshPostgres() (fiber3.Storage, string) {
+	store, _ := postgresStore(0)
+	return store, ""
+}
+
 func featureRows() (all []row) {
-	table := func() (fiber3.Storage, string) { return nil, "" }
-	onRedis := func() (fiber3.Storage, string) {
-		addr := testserver.StartRedis(host).Addr
-		return testserver.Storage(host, addr), addr
-	}
-	onPostgres := func() (fiber3.Storage, string) { store, _ := postgresStore(0); return store, "" }
 	few, many := load{keys: 1000}, load{callers: 128, keys: 1000, round: 100 * time.Millisecond}
 	for _, f := range features {
-		all = append(all, f.row("v2", v2, few, table), f.row("v3", v3, few, table), f.row("outside HTTP", direct, few, table),
-			f.row("Redis", v2, many, onRedis), f.row(onPostgresLabel, v2, many, onPostgres))
+		all = append(all, f.row("v2", v2, few, noStore), f.row("v3", v3, few, noStore), f.row("outside HTTP", direct, few, noStore),
+			f.row("Redis", v2, many, freshRedis), f.row(onPostgresLabel, v2, many, freshPostgres))
 	}
+	all = append(all,
+		row{"`All` of three, outside HTTP", 0.5, nestedOutsideHTTP},
+		row{"`All` of three, Redis, one caller", 0, nested(v2, load{keys: 100, round: 60 * time.Millisecond}, freshRedis)},
+		row{"`All` of three, Postgres", 0, func() []figure {
+			store, _ := freshPostgres()
+			return many.compare(allOfThree(v2, store), plain.contender(plain.name, v2, store))
+		}},
+		row{"`Grant`, outside HTTP", 0.5, granting(few, noStore)}, row{"`Grant`, Redis", 0.5, granting(many, freshRedis)}, row{"`Grant`, Postgres", 0.5, granting(many, freshPostgres)})
 	three := features[1]
 	three.name, three.peers = "Three limits against one", nil
-	all = append(all, three.row("Redis", v2, many, onRedis))
+	all = append(all, three.row("Redis", v2, many, freshRedis))
 	for _, n := range []int{10, 1000} {
 		all = append(all, row{fmt.Sprintf("`ByRoute`, %d routes, v2", n), 0.5, byRouteV2(n)}, row{fmt.Sprintf("`ByRoute`, %d routes, v3", n), 0.5, byRouteV3(n)})
 	}
 	return append(all, row{"200 limiters on one client, Redis", 0.5, func() []figure {
-		store, _ := onRedis()
+		store, _ := freshRedis()
 		var limiters []fiber.Handler
 		for i := range 200 {
 			limiters = append(limiters, ours(config{Name: fmt.Sprint(i), Storage: store}))

@@ -57,7 +57,16 @@ func (r result) line() string {
 	return "| " + strings.Join(cells[:], " | ") + " |\n"
 }
 
-func writeDocs(dir, tables string, results []result) {
+func (r row) isHeadline() bool {
+	return slices.ContainsFunc(headline, func(h row) bool { return h.name == r.name })
+}
+
+func writeDocs(dir string, results []result, sockets string) {
+	tables := "\n" + tableHead
+	for _, r := range results {
+		tables += r.line()
+	}
+	tables += sockets
 	page := filepath.Join(dir, "performance.md")
 	generated := regexp.MustCompile(`(?s)<!-- make bench -->.*<!-- end -->`)
 	check(os.WriteFile(page, generated.ReplaceAllLiteral(must(os.ReadFile(page)), []byte("<!-- make bench -->\n"+tables+"<!-- end -->")), 0o644))
@@ -66,16 +75,16 @@ func writeDocs(dir, tables string, results []result) {
 
 // chart draws the headline rows, as bars from 1x on a log scale.
 func chart(results []result) string {
-	x := func(ratio float64) float64 { return 330 + 150*math.Log10(ratio) }
+	x := func(ratio float64) float64 { return 330 + 130*math.Log10(ratio) }
 	var bars strings.Builder
 	y := 44
 	for _, r := range results {
 		peer, _ := r.against()
-		if peer == nil || r.target == 0 || !slices.ContainsFunc(headline, func(h row) bool { return h.name == r.name }) {
+		if r.target == 0 {
 			continue
 		}
 		end, target := x(r.ratio(peer)), x(r.target)
-		fmt.Fprintf(&bars, `<text x="290" y="%d" text-anchor="end">%s</text>`, y+14, html.EscapeString(r.name))
+		fmt.Fprintf(&bars, `<text x="290" y="%d" text-anchor="end">%s</text>`, y+14, html.EscapeString(strings.ReplaceAll(r.name, "`", "")))
 		fmt.Fprintf(&bars, `<rect x="%.0f" y="%d" width="%.0f" height="18" fill="#3572c6"/>`, min(end, x(1)), y, math.Abs(end-x(1)))
 		fmt.Fprintf(&bars, `<path d="M%.0f %dv24" stroke="#c8420f" stroke-width="2"/>`, target, y-3)
 		fmt.Fprintf(&bars, `<text x="%.0f" y="%d">%s</text>`+"\n", max(end, target, x(1))+8, y+14, times(r.ratio(peer)))

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -17,6 +18,7 @@ import (
 	"github.com/gofiber/storage/memory/v2"
 	fiberredis "github.com/gofiber/storage/redis/v3"
 	"github.com/redis/go-redis/v9"
+	"github.com/valyala/fasthttp"
 
 	"github.com/limiter/limiter"
 	"github.com/limiter/limiter/dashboard"
@@ -44,40 +46,52 @@ var rows = slices.Concat(headline, others, featureRows(), keyRows())
 
 // titles has each table's title, by the name of its first row.
 var titles = map[string]string{
-	headline[0].name:      "The plain limiter",
+	headline[0].name:      "Against the fastest peer",
 	others[0].name:        "Other settings and stores",
 	featureRows()[0].name: "Each kind of limit",
 	keyRows()[0].name:     "Key functions",
 }
 
+// headline is the rows that the manual has.
 var headline = []row{
 	{"In process, one key, v2", 1.8, inProcess(load{}, plenty)},
 	{"In process, one key, v3", 2, inProcessV3(load{}, plenty)},
 	{"100,000 keys, v2", 2.7, inProcess(load{keys: 100_000}, plenty)},
 	{"100,000 keys, v3", 2.7, inProcessV3(load{keys: 100_000}, plenty)},
-	{"100,000 keys on all cores, v2", 4, inProcess(allCores, plenty)},
 	{"100,000 keys on all cores, v3", 4, inProcessV3(allCores, plenty)},
-	{"A refusal, v2", 1, inProcess(load{refused: true}, 1)},
-	{"A refusal, v3", 1, inProcessV3(load{refused: true}, 1)},
-	{"In a deployment, v2", 2, deployed(v2, false)},
 	{"In a deployment, v3", 2, deployed(v3, false)},
-	{"A refusal in a deployment, v2", 1, deployed(v2, true)},
-	{"A refusal in a deployment, v3", 1, deployed(v3, true)},
+	{"A refusal, v3", 1, inProcessV3(load{refused: true}, 1)},
+	{"A refusal with the same answer, v3", 1.8, sameRefusal(v3)},
+	{"`All` of three, v3", 2, nested(v3, load{keys: 1000}, noStore)},
 	{"Heap per key at a million keys", 2.2, func() []figure { return heapPerKey(1e6, withOurs(config{}, memoryPeers(plenty))...) }},
-	{"On gofiber/storage/memory", 1, onDriver(load{}, func() fiber3.Storage { return memory.New() })},
-	{"Another driver that answers at once", 0.5, onDriver(load{}, instantDriver)},
-	{"Redis, one caller", 0.95, onRedis(load{keys: 100, round: 60 * time.Millisecond}, plenty, 0)},
-	{"Redis, 128 callers, 10,000 keys", 4, onRedis(manyRedis, plenty, 0)},
-	{"Redis, 128 callers, one key", 10, onRedis(load{callers: 128, round: manyRedis.round}, plenty, 0)},
-	{"Redis, a refused client floods", 20, onRedis(load{callers: 128, round: manyRedis.round, refused: true}, 1, 0)},
-	{"rueidis, 128 callers, 10,000 keys", 1, onRueidis},
-	{"Postgres, 128 callers, 10,000 keys", 2.5, onPostgres(load{callers: 128, keys: 10_000, round: 300 * time.Millisecond}, 0)},
-	{"Postgres, 128 callers, one key", 30, onPostgres(load{callers: 128, round: 300 * time.Millisecond}, 0)},
-	{"Postgres 1 ms away, 128 callers, 10,000 keys", 4, onPostgres(load{callers: 128, keys: 10_000, round: 300 * time.Millisecond}, time.Millisecond)},
 	{"Prefork table, against Fiber's on Redis", 50, prefork},
+	{"Redis, one caller", 0.95, onRedis(load{keys: 100, round: 60 * time.Millisecond}, config{}, 0)},
+	{"Redis, 128 callers, 10,000 keys", 4, onRedis(manyRedis, config{}, 0)},
+	{"Redis, 128 callers, one key", 10, onRedis(load{callers: 128, round: manyRedis.round}, config{}, 0)},
+	{"Redis, a refused client floods", 20, onRedis(load{callers: 128, round: manyRedis.round, refused: true}, config{Max: 1}, 0)},
+	{"Redis, `All` of three, 128 callers", 5, nested(v2, load{callers: 128, keys: 1000, round: manyRedis.round}, freshRedis)},
+	{"Postgres, 128 callers, 10,000 keys", 2.5, onPostgres(load{callers: 128, keys: 10_000, round: 300 * time.Millisecond}, config{}, 0)},
+	{"Postgres, 128 callers, one key", 30, onPostgres(load{callers: 128, round: 300 * time.Millisecond}, config{}, 0)},
+	{"Postgres 1 ms away, 128 callers, 10,000 keys", 4, onPostgres(load{callers: 128, keys: 10_000, round: 300 * time.Millisecond}, config{}, time.Millisecond)},
+	{"Another driver that answers at once", 0, onDriver(load{}, instantDriver)},
+	{"`Prepay`, Redis, one caller, ten keys", 50, onRedis(load{keys: 10, round: manyRedis.round}, config{Prepay: true}, 0)},
+	{"`Prepay`, Redis, 128 callers, one key", 30, onRedis(load{callers: 128, round: manyRedis.round}, config{Prepay: true}, 0)},
+	{"`Prepay`, Postgres, one caller, one key", 100, onPostgres(load{round: 300 * time.Millisecond}, config{Prepay: true}, 0)},
+	{"`Prepay`, Redis 1 ms away, Zipf keys", 2, zipf},
+	{"`Prepay`, Redis, 10,000 quiet keys", 0.9, besideNoPrepay(load{keys: 10_000, round: manyRedis.round})},
 }
 
 var others = []row{
+	{"100,000 keys on all cores, v2", 4, inProcess(allCores, plenty)},
+	{"In a deployment, v2", 2, deployed(v2, false)},
+	{"A refusal, v2", 1, inProcess(load{refused: true}, 1)},
+	{"A refusal with the same answer, v2", 1.8, sameRefusal(v2)},
+	{"A refusal in a deployment, v2", 1, deployed(v2, true)},
+	{"A refusal in a deployment, v3", 1, deployed(v3, true)},
+	{"`All` of three, v2", 2, nested(v2, load{keys: 1000}, noStore)},
+	{"On gofiber/storage/memory", 1, onDriver(load{}, func() fiber3.Storage { return memory.New() })},
+	{"rueidis, 128 callers, 10,000 keys", 1, onRueidis},
+	{"`Prepay`, Redis, 128 callers, 10,000 keys", 0.9, besideNoPrepay(manyRedis)},
 	{"IPv6, 100,000 keys", 0, inProcess(load{keys: 100_000, ipv6: true}, plenty)},
 	{"Forwarded chain of 3", 0, forwarded(3)},
 	{"Forwarded chain of 100", 0, forwarded(100)},
@@ -99,8 +113,8 @@ var others = []row{
 	{"Redis, a new key in each request", 0, newKeys(false)},
 	{"The same, while keys of format 1 remain", 0, newKeys(true)},
 	{"Redis Cluster, 128 callers", 0, onCluster},
-	{"Redis 1 ms away, 128 callers", 0, onRedis(load{callers: 128, keys: 1000, round: manyRedis.round}, plenty, time.Millisecond)},
-	{"Redis 20 ms away, 128 callers", 0, onRedis(load{callers: 128, keys: 1000, round: 400 * time.Millisecond}, plenty, 20*time.Millisecond)},
+	{"Redis 1 ms away, 128 callers", 0, onRedis(load{callers: 128, keys: 1000, round: manyRedis.round}, config{}, time.Millisecond)},
+	{"Redis 20 ms away, 128 callers", 0, onRedis(load{callers: 128, keys: 1000, round: 400 * time.Millisecond}, config{}, 20*time.Millisecond)},
 }
 
 func withOurs(cfg config, peers []contender) []contender {
@@ -114,6 +128,30 @@ func inProcess(l load, limit int) func() []figure {
 func inProcessV3(l load, limit int) func() []figure {
 	return func() []figure {
 		return l.compare(onV3(us, ours3(limiter3.Config{Max: limit})), onV3("Fiber v3", fiberV3(fiber3limiter.Config{Max: limit})))
+	}
+}
+
+// sameRefusal has Fiber's limiter send our headers and our JSON.
+func sameRefusal(through base) func() []figure {
+	answer := func(ctx *fasthttp.RequestCtx) error {
+		h := &ctx.Response.Header
+		wait := string(h.Peek(fiber.HeaderRetryAfter))
+		h.SetStatusCode(fiber.StatusTooManyRequests)
+		h.Set(fiber.HeaderCacheControl, "no-store")
+		h.Set("RateLimit-Limit", "1")
+		h.Set("RateLimit-Remaining", "0")
+		h.Set("RateLimit-Reset", wait)
+		h.SetContentType(fiber.MIMEApplicationJSON)
+		ctx.SetBodyString(`{"error":"Too Many Requests","code":"RATE_LIMITED","retryAfter":` + wait + "}")
+		return nil
+	}
+	return func() []figure {
+		if through == v3 {
+			theirs := fiberV3(fiber3limiter.Config{Max: 1, LimitReached: func(c fiber3.Ctx) error { return answer(c.RequestCtx()) }})
+			return load{refused: true}.compare(onV3(us, ours3(limiter3.Config{Max: 1})), onV3("Fiber v3", theirs))
+		}
+		theirs := fiberV2(fiber2limiter.Config{Max: 1, LimitReached: func(c *fiber.Ctx) error { return answer(c.Context()) }})
+		return load{refused: true}.compare(onV2(us, fiber.Config{}, ours(config{Max: 1})), onV2("Fiber v2", fiber.Config{}, theirs))
 	}
 }
 
@@ -198,8 +236,9 @@ func fibersOnRedis(limit int, addr string) []contender {
 	})
 }
 
-func onRedis(l load, limit int, delay time.Duration) func() []figure {
+func onRedis(l load, cfg config, delay time.Duration) func() []figure {
 	return func() []figure {
+		limit := cmp.Or(cfg.Max, plenty)
 		addr := testserver.StartRedis(host).Addr
 		if delay > 0 {
 			addr = testserver.StartProxy(host, addr, delay).Addr
@@ -210,7 +249,8 @@ func onRedis(l load, limit int, delay time.Duration) func() []figure {
 		}
 		connect := func() redis.UniversalClient { return redis.NewClient(&redis.Options{Addr: addr}) }
 		peers = slices.Concat(peers, scriptPeers(limit, connect), []contender{rueidisScript(limit, addr)})
-		return l.compare(withOurs(config{Max: limit, Storage: fiberredis.NewFromConnection(connect())}, peers)...)
+		cfg.Storage = fiberredis.NewFromConnection(connect())
+		return l.compare(withOurs(cfg, peers)...)
 	}
 }
 

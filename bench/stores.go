@@ -42,11 +42,12 @@ func onRueidis() []figure {
 
 // onPostgres gives the peer a pool of pgx's default size, and a larger one, in
 // which commits can share a write to disk.
-func onPostgres(l load, delay time.Duration) func() []figure {
+func onPostgres(l load, cfg config, delay time.Duration) func() []figure {
 	return func() []figure {
 		store, connect := postgresStore(delay)
 		peers := []contender{upsert("an upsert each", connect("")), upsert("an upsert each, 32 connections", connect("&pool_max_conns=32"))}
-		return l.compare(withOurs(config{Storage: store}, peers)...)
+		cfg.Storage = store
+		return l.compare(withOurs(cfg, peers)...)
 	}
 }
 

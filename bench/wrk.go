@@ -14,20 +14,20 @@ import (
 	"github.com/limiter/limiter/storage/backend"
 )
 
-var servers = []string{"No limiter", "limiter, in process", "Fiber v2's, in process", "limiter, on Redis", "Fiber v2's, on Redis"}
+var servers = []string{"No limiter", "limiter, in process", "Fiber v2's, in process", "limiter, on Redis", "limiter with `Prepay`, on Redis", "Fiber v2's, on Redis"}
 
-// wrkScript cycles through 10,000 forwarded addresses.
+// wrkScript cycles through as many forwarded addresses as its argument says.
 const wrkScript = `
 local requests, i = {}, 0
-function init()
-  for n = 1, 10000 do
+function init(args)
+  for n = 1, tonumber(args[1]) do
     requests[n] = wrk.format("GET", "/", {["X-Forwarded-For"] = "11.0." .. math.floor(n / 256) .. "." .. n % 256})
   end
 end
-function request() i = i % 10000 + 1; return requests[i] end
-function done(summary, latency)
+function request() i = i % #requests + 1; return requests[i] end
+function done(summary)
   local e = summary.errors
-  io.write(string.format("result %f %f %d\n", summary.requests / summary.duration * 1e6, latency:percentile(99), e.status + e.timeout + e.connect))
+  io.write(string.format("result %f %d\n", summary.requests / summary.duration * 1e6, e.status + e.timeout + e.connect))
 end`
 
 func serve(name, addr, redisAddr string) {
@@ -40,7 +40,7 @@ func serve(name, addr, redisAddr string) {
 	})
 	switch {
 	case strings.HasPrefix(name, "limiter"):
-		app.Use(ours(config{Storage: store}))
+		app.Use(ours(config{Storage: store, Prepay: strings.Contains(name, "Prepay")}))
 	case strings.HasPrefix(name, "Fiber"):
 		app.Use(fiberV2(fiber2limiter.Config{Storage: store}))
 	}
@@ -52,26 +52,35 @@ func wrkTable() string {
 	script := filepath.Join(host.TempDir(), "script.lua")
 	check(os.WriteFile(script, []byte(wrkScript), 0o644))
 	redisAddr := testserver.StartRedis(host).Addr
-	addrs, rates, p99s := map[string]string{}, map[string][]float64{}, map[string][]float64{}
+	addrs := map[string]string{}
 	for _, name := range servers {
 		addrs[name] = testserver.FreeAddr(host)
 		testserver.Start(host, exec.Command(os.Args[0], "-serve", name, addrs[name], redisAddr), addrs[name])
 	}
-	for range 5 {
+	many, few := map[string][]float64{}, map[string][]float64{}
+	for range 9 {
 		for _, name := range servers {
-			out := must(exec.Command(testserver.Program(host, "wrk"), "-t1", "-c64", "-d2s", "-s", script, "http://"+addrs[name]).Output())
-			_, line, _ := strings.Cut(string(out), "result ")
-			var rate, p99 float64
-			var failed int
-			if must(fmt.Sscan(line, &rate, &p99, &failed)); failed > 0 {
-				host.Fatalf("%s: %s", name, out)
-			}
-			rates[name], p99s[name] = append(rates[name], rate), append(p99s[name], p99*1000)
+			many[name] = append(many[name], wrk(script, addrs[name], 10_000))
+			few[name] = append(few[name], wrk(script, addrs[name], 10))
 		}
 	}
-	table := "\n| Server under wrk | Requests a second | p99 |\n|---|--:|--:|\n"
+	cell := func(rates map[string][]float64, name string) string {
+		return fmt.Sprintf("%.0f (%.0f%%)", median(rates[name]), 100*median(rates[name])/median(rates[servers[0]]))
+	}
+	table := "\n| Requests a second under wrk | 10,000 keys | Ten keys |\n|---|--:|--:|\n"
 	for _, name := range servers {
-		table += fmt.Sprintf("| %s | %.0f | %v |\n", name, median(rates[name]), figure{Value: median(p99s[name]), Unit: "ns"})
+		table += fmt.Sprintf("| %s | %s | %s |\n", name, cell(many, name), cell(few, name))
 	}
 	return table
+}
+
+// wrk returns the requests a second.
+func wrk(script, addr string, keys int) (rate float64) {
+	out := must(exec.Command(testserver.Program(host, "wrk"), "-t1", "-c64", "-d1s", "-s", script, "http://"+addr, "--", fmt.Sprint(keys)).Output())
+	_, line, _ := strings.Cut(string(out), "result ")
+	var failed int
+	if must(fmt.Sscan(line, &rate, &failed)); failed > 0 {
+		host.Fatalf("%s", out)
+	}
+	return rate
 }
