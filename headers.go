@@ -8,7 +8,7 @@ import (
 )
 
 // Headers is a set of rate-limit headers. Sets combine with |. Retry-After is
-// on every refusal, whatever the set.
+// on every refusal, whatever the set. See [core.Headers].
 type Headers = core.Headers
 
 const (

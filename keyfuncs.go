@@ -58,8 +58,9 @@ func ByIP(ipv6Bits ...int) KeyFunc { return keyFunc(by.IP(ipv6Bits)) }
 // front of routes that answer 401.
 func BySession(names ...string) KeyFunc { return keyFunc(by.Session(names)) }
 
-// ByUser counts by the ID in c.Locals(local): any string or number type, bytes,
-// or a fmt.Stringer. A value of another type counts by address, and is logged once.
+// ByUser counts by the ID in c.Locals(local), which can be an organization's too: any
+// string or number type, bytes, or a fmt.Stringer.
+// A value of another type counts by address, and is logged once.
 func ByUser(local any) KeyFunc { return keyFunc(by.User(local)) }
 
 // ByOrganizationIP counts by the organization's ID in c.Locals(local) together
@@ -84,8 +85,8 @@ func ByRoute() KeyFunc { return keyFunc(by.Route()) }
 func ByFunc(keyOf func(*fiber.Ctx) (string, bool)) KeyFunc { return keyFunc(by.Func(keyOf)) }
 
 // ByBytes counts by exactly the bytes that appendKey returns, when that also returns
-// true. It may append them to buf, which spares an allocation. Unlike [ByFunc] it does
-// not keep its keys apart from those of other kinds, and no [Key] matches them.
+// true. It may append them to buf, which spares an allocation. Otherwise use [ByFunc]:
+// these keys are not kept apart from those of other kinds, and no [Key] matches them.
 func ByBytes(appendKey func(c *fiber.Ctx, buf []byte) (key []byte, ok bool)) KeyFunc {
 	return keyFunc(by.Bytes(appendKey))
 }

@@ -1,6 +1,7 @@
-// Package core has the types that the limiter's front ends for Fiber v2 and v3
-// share. Both have an alias for each, so only code that serves both, such as an
-// Observer in a library, needs this import.
+// Package core has the types that the middleware for Fiber v2, the one for v3 and
+// package standalone share, and documents their fields. Each of those has an alias for
+// every type here, so only code that serves several, such as an Observer in a library,
+// needs this import.
 package core
 
 import (
@@ -14,7 +15,7 @@ import (
 // Config's algorithm. Burst, Period or InFlight makes it another kind.
 type Limit struct {
 	// Max is the number of requests, or of whatever Cost counts. From a callback,
-	// 0 or less refuses every request.
+	// 0 or less refuses every request, unless the limit is Soft.
 	Max int
 	// Window is the time that Max is for. Default: the Config's.
 	Window time.Duration
@@ -72,13 +73,14 @@ type Result struct {
 	// Granted is what Grant has added for this window or period.
 	Granted int
 	// Used is what the key has used, whether or not it is blocked. It can be above Limit.
-	Used      int
+	Used int
+	// Remaining is what the key can use now. It is 0 while the key is blocked.
 	Remaining int
 	// Window is the window's or the period's length. For a bucket it is the time to
 	// fill from empty, and for requests in flight it is 0.
 	Window time.Duration
 	// Reset is the time until the window ends or the bucket is full. For a refusal
-	// it is the true wait.
+	// it is the true wait, which can be a block's.
 	Reset time.Duration
 	// RetryAfter is, if not Allowed, the wait to report: Config.RetryAfter, else Reset.
 	RetryAfter time.Duration
@@ -86,7 +88,8 @@ type Result struct {
 	Blocked bool
 	// TooLarge says that the cost is above the whole Limit, so that no wait will help.
 	TooLarge bool
-	// Degraded says that the store failed, and OnStorageError decided.
+	// Degraded says that the store failed, and OnStorageError decided. The figures
+	// are then not the store's.
 	Degraded bool
 }
 
@@ -96,6 +99,7 @@ type Threshold struct {
 	Percent int
 	// Result is the key's standing under that limit, just afterwards.
 	Result
+	// Key reaches the counter, as for a Grant.
 	Key Key
 	// Value is what was counted by, such as a user's ID. The parts of a joined key have spaces between them.
 	Value string
@@ -109,13 +113,19 @@ const (
 	FailLocal Policy = iota
 	// FailOpen admits every request.
 	FailOpen
-	// FailClosed answers 503, with the code RATE_LIMIT_UNAVAILABLE.
+	// FailClosed answers 503, with the code RATE_LIMIT_UNAVAILABLE. Outside HTTP it returns an error.
 	FailClosed
+)
+
+// What is inside a Key and a KeyHash is not for users.
+type (
+	opaqueKey  = keyhash.Key
+	opaqueHash = keyhash.Hash
 )
 
 // KeyHash stands for a key in events. With a Storage or Counter it is the end
 // of the stored key. For the private table it is seeded afresh at each start.
-type KeyHash keyhash.Hash
+type KeyHash opaqueHash
 
 // String returns the hash in hexadecimal, or "" for a request without a key.
 func (h KeyHash) String() string { return keyhash.Hash(h).String() }
@@ -123,7 +133,7 @@ func (h KeyHash) String() string { return keyhash.Hash(h).String() }
 // Key names a counter outside a request. Each front end has a constructor for
 // each kind, such as UserKey, which reaches the same counter as the matching key
 // function. It gives the zero Key where that function would find no key.
-type Key keyhash.Key
+type Key opaqueKey
 
 // ErrNoKey is the error for the zero [Key].
 var ErrNoKey = errors.New("limiter: the Key is empty")

@@ -11,7 +11,8 @@ import (
 // Observer is told what limiters do. Its methods are called concurrently and
 // on the request path, so they must be quick and must not call the limiter.
 type Observer interface {
-	// OnDecision is called for each request in a limiter's scope, and for each TakeKey.
+	// OnDecision is called for each request in a limiter's scope, and for each take
+	// outside HTTP. Under All, a limiter that had room while another refused is left out.
 	OnDecision(Decision)
 	// OnStorage is called for each failed call to the store, and when the store
 	// goes down or is back.
@@ -51,7 +52,7 @@ type Decision struct {
 	Client netip.Addr
 	// Method and Path point into buffers that the next request reuses: see [Decision.Clone].
 	Method, Path string
-	// Context is c.UserContext(), or the context given to TakeKey.
+	// Context is the request's (on Fiber v2, c.UserContext()), or the one given to TakeKey.
 	Context context.Context
 	// StorageTime is the wait for the store, or 0 if it was not asked.
 	StorageTime time.Duration

@@ -9,7 +9,7 @@ const (
 	RateLimitHeaders Headers = 1 << iota
 	// XRateLimitHeaders are the same three with "X-" in front, as Fiber's own limiter sends.
 	XRateLimitHeaders
-	// IETFHeaders are RateLimit-Policy and RateLimit, with an item for each stacked limiter.
+	// IETFHeaders are RateLimit-Policy and RateLimit, with an item for each limit.
 	IETFHeaders
 	// NoHeaders sends none.
 	NoHeaders

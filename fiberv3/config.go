@@ -13,7 +13,17 @@ import (
 )
 
 // Config configures a limiter. The zero Config admits 5 requests a minute from
-// each address.
+// each address. Most apps set only Max, Window and Key, and to share the limit between
+// instances, Storage and Name.
+//
+// Where two options do one job, set one of them:
+//
+//   - Window is text, and Expiration is a [time.Duration].
+//   - Max is one plain window. Limits is for more, or for another kind of [core.Limit].
+//   - LimitsFunc suits any plan. LimitFunc is for plans that are always one limit.
+//   - Key is the one to use. KeyGenerator is for Configs from Fiber's own limiter.
+//   - ReturnError suits an app with one error format. LimitReached changes one limiter's 429.
+//   - Storage takes a gofiber/storage driver, and Counter any other backend.
 type Config struct {
 	// Max is the number of requests in a window. Default: 5.
 	Max int
@@ -30,7 +40,7 @@ type Config struct {
 	// limit either, there is no limit.
 	LimitEnv string
 	// LimitFunc chooses the limit for each request, in place of Max. Like Cost, it
-	// is called only for a request that has a key.
+	// is called only for a request that has a key. Its zero Limit refuses the request.
 	LimitFunc func(fiber.Ctx) Limit
 	// LimitsFunc is LimitFunc for several limits. An empty list means the Config's
 	// Limits or Max, and the default Max if it has neither. [Unlimited] means no limit.
@@ -52,7 +62,8 @@ type Config struct {
 	// Key says what a request is counted by. A request without a key passes.
 	// Default: the address, else the User-Agent, else one shared count.
 	Key KeyFunc
-	// KeyGenerator can stand in for Key. Every string is a key, the empty one too.
+	// KeyGenerator stands in for Key, as in Fiber's own limiter. Every string is a key,
+	// the empty one too. In new code, use Key with ByFunc.
 	KeyGenerator func(fiber.Ctx) string
 
 	// Include lists the paths to limit: exact, or prefixes ending in "*".
@@ -64,7 +75,7 @@ type Config struct {
 	Methods []string
 	// Exempt lists client addresses and CIDR ranges that are never limited.
 	Exempt []string
-	// Next skips the limiter when it returns true.
+	// Next skips the limiter when it returns true. Unlike Unlimited, it skips blocks too.
 	Next func(fiber.Ctx) bool
 
 	// SkipFailedRequests gives a hit back if the request fails.
@@ -93,8 +104,8 @@ type Config struct {
 	Observer Observer
 	// Thresholds are percentages of each limit that has a Period, such as 80 and 100.
 	Thresholds []int
-	// OnThreshold is called when a key reaches one of Thresholds: by one instance, once
-	// in a period, and on a goroutine of its own.
+	// OnThreshold is called when a key reaches one of Thresholds: by one instance, at most
+	// once in a period, and on a goroutine of its own. A failure can lose a call.
 	OnThreshold func(Threshold)
 
 	// Storage holds the counters. Default: a table in this process, which
@@ -119,7 +130,7 @@ type Config struct {
 	// early, and a block or a reset from another instance can take a second.
 	Prepay bool
 
-	// The rest mean what they mean in Fiber v3's own limiter.
+	// The rest mean what they mean in Fiber v3's own limiter. In new code, use LimitFunc and Headers.
 
 	// MaxFunc chooses Max for each request. 0 skips the limiter, and a negative
 	// number refuses the request.

@@ -2,6 +2,12 @@
 // by address, session, user or a key of your own, in process or in any
 // gofiber/storage backend, and answers 429 past the limit.
 //
+//	app.Use(limiter.New(limiter.Config{Max: 60, Window: "1m"}))
+//
+// Most apps need only [New], and a [Config] with Max, Window, Key and perhaps Storage.
+// For token buckets, monthly quotas and requests in flight, see [core.Limit]. To peek,
+// reset, block or grant, use [NewLimiter]. [All] makes one decision of several limiters.
+//
 // For Fiber v2, import github.com/limiter/limiter.
 package limiter
 
@@ -15,8 +21,11 @@ import (
 	"github.com/limiter/limiter/storage"
 )
 
-// Limiter is a [standalone.Limiter], whose methods count outside HTTP, together with
-// its middleware. Shutting the app down also shuts the Limiter down.
+// Limiter is a [standalone.Limiter] together with its middleware. So it also has
+// TakeKey, PeekKey, Inspect, Reserve, Claim, Wait, Grant, Block, Unblock, ResetKey, HashOf
+// and Shutdown, which need no request.
+//
+// Shutting the app down also shuts the Limiter down.
 type Limiter struct {
 	*standalone.Limiter
 	engine  *engine.Limiter[fiber.Ctx]
@@ -84,8 +93,8 @@ func leave(c fiber.Ctx, record *request.Record, err error) {
 // Peek returns what is left for the request's key, and uses nothing.
 func (l *Limiter) Peek(c fiber.Ctx) (Result, error) { return l.engine.ForRequest(c, storage.Peek) }
 
-// Reset clears the counts of the request's key, for example after a good login.
-// It returns an error if the store could not be cleared.
+// Reset clears the counts, grants and lockouts of the request's key, for example after
+// a good login. It returns an error if the store could not be cleared.
 func (l *Limiter) Reset(c fiber.Ctx) (Result, error) { return l.engine.ForRequest(c, storage.Reset) }
 
 // Hold returns what this limiter took for the request. It stays valid after the
@@ -95,5 +104,6 @@ func (l *Limiter) Hold(c fiber.Ctx) (h Hold) {
 	return h
 }
 
-// Hold is a cost that has been taken, and that can be corrected once. See [standalone.Hold].
+// Hold is a cost that has been taken, and that can be corrected once. It has the fields
+// of a [core.Result]. See [standalone.Hold] for its method, Settle.
 type Hold = standalone.Hold

@@ -6,33 +6,34 @@ import (
 	"github.com/limiter/limiter/core"
 )
 
-// These types are the same for Fiber v2 and v3. Package core documents their fields.
+// These types are the same for both Fibers and for standalone.
 type (
 	// Limit is what a key may use: a window, a bucket, a calendar period or requests in flight.
+	// See [core.Limit] for its fields.
 	Limit = core.Limit
-	// Period is a span of the calendar.
+	// Period is a span of the calendar. See [core.Period].
 	Period = core.Period
-	// Result is a key's standing with a limiter.
+	// Result is a key's standing with a limiter. See [core.Result] for its fields.
 	Result = core.Result
-	// Threshold says that a key has reached a share of a calendar limit.
+	// Threshold says that a key has reached a share of a calendar limit. See [core.Threshold] for its fields.
 	Threshold = core.Threshold
-	// Key names a counter outside a request. See [IPKey], [UserKey] and the like.
+	// Key names a counter outside a request. Make one with [IPKey], [UserKey] and the like. See [core.Key].
 	Key = core.Key
-	// ID is the types of a user's or an organization's ID.
+	// ID is the types of a user's or an organization's ID. See [core.ID] for the list.
 	ID = core.ID
-	// Policy says what a limiter does while its store fails.
+	// Policy says what a limiter does while its store fails. See [core.Policy] for its values.
 	Policy = core.Policy
-	// Observer is told what limiters do.
+	// Observer is told what limiters do. See [core.Observer] for its methods.
 	Observer = core.Observer
-	// Decision is one request's, or one TakeKey's, encounter with a limiter.
+	// Decision is one request's, or one TakeKey's, encounter with a limiter. See [core.Decision] for its fields.
 	Decision = core.Decision
-	// Outcome is what a limiter did with a request.
+	// Outcome is what a limiter did with a request. See [core.Outcome] for its values.
 	Outcome = core.Outcome
-	// KeyHash stands for a key in events.
+	// KeyHash stands for a key in events. See [core.KeyHash].
 	KeyHash = core.KeyHash
-	// StorageEvent is news of a limiter's store.
+	// StorageEvent is news of a limiter's store. See [core.StorageEvent] for its fields.
 	StorageEvent = core.StorageEvent
-	// StorageEventKind says what happened to a store.
+	// StorageEventKind says what happened to a store. See [core.StorageEventKind] for its values.
 	StorageEventKind = core.StorageEventKind
 )
 

@@ -7,11 +7,11 @@ import (
 	"github.com/gofiber/fiber/v3"
 
 	"github.com/limiter/limiter/internal/counting"
-	"github.com/limiter/limiter/internal/counting/limits"
+	"github.com/limiter/limiter/standalone"
 )
 
-// Unlimited is the Limit of a request that is not counted.
-var Unlimited = Limit{Max: limits.Unlimited}
+// Unlimited is the Limit of a request that is not counted. Only a block refuses it.
+var Unlimited = standalone.Unlimited
 
 // Handler is an algorithm: [FixedWindow] or [SlidingWindow].
 type Handler interface {

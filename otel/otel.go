@@ -32,7 +32,7 @@ const (
 //	limiter.storage.down      1 during an outage and 0 after it, by the same
 //
 // No label comes from a request. A refusal also adds the event "limiter.refused"
-// to the span in c.UserContext().
+// to the span in the request's context.
 func New(provider metric.MeterProvider) (core.Observer, error) {
 	if provider == nil {
 		provider = otel.GetMeterProvider()

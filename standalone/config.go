@@ -40,8 +40,8 @@ type Config struct {
 	Observer Observer
 	// Thresholds are percentages of each limit that has a Period, such as 80 and 100.
 	Thresholds []int
-	// OnThreshold is called when a key reaches one of Thresholds: by one instance, once
-	// in a period, and on a goroutine of its own.
+	// OnThreshold is called when a key reaches one of Thresholds: by one instance, at most
+	// once in a period, and on a goroutine of its own. A failure can lose a call.
 	OnThreshold func(Threshold)
 
 	// Storage holds the counts. Default: a table in this process.

@@ -1,6 +1,9 @@
 // Package standalone is the limiter without HTTP, for workers, admin tools and other
 // servers. It links neither Fiber nor fasthttp, and logs through log/slog. In a
 // store, it shares its counts with the Fiber middleware that has the same Name.
+//
+// Use [Limiter.TakeKey] for events that cost 1, [Limiter.Reserve] for any other cost or for
+// work in flight, [Limiter.Wait] to wait for room, and [ReserveAll] for several keys at once.
 package standalone
 
 import (
@@ -65,7 +68,7 @@ func (l *Limiter) Inspect(ctx context.Context, key Key, limits ...Limit) ([]Resu
 	return l.inner().Inspect(ctx, key, limits)
 }
 
-// ResetKey clears all of a key's counts, under every limit, and ends a block or a
+// ResetKey clears all of a key's counts and grants, under every limit, and ends a block or a
 // lockout. The limits only say what the Result is about. It returns an error if the
 // store could not be cleared.
 func (l *Limiter) ResetKey(ctx context.Context, key Key, limits ...Limit) (result Result, err error) {
@@ -140,12 +143,13 @@ func (l *Limiter) HashOf(key Key, limits ...Limit) (KeyHash, error) {
 	return l.inner().HashOf(key, limits)
 }
 
-// Shutdown frees the slots that this process holds, writes back what it counted
-// while the store was down, and waits for OnThreshold. It keeps trying until ctx ends, and then says what was
-// left. Call it when no more work is coming; the Limiter can still be used afterwards.
+// Shutdown frees the slots that this process holds, writes back what it counted while
+// the store was down, and waits for OnThreshold. It keeps trying until ctx ends, and then
+// says what was left. Call it when no more work is coming. The Limiter still works afterwards.
 func (l *Limiter) Shutdown(ctx context.Context) error { return l.inner().Shutdown(ctx) }
 
-// Hold is a cost that has been taken, and that can be corrected once.
+// Hold is a cost that has been taken, and that can be corrected once. It has the
+// fields of a [core.Result].
 type Hold struct {
 	Result
 	holdLink

@@ -18,9 +18,9 @@ type Dialect string
 
 // The dialects. MySQL is also MariaDB's.
 const (
-	Postgres = Dialect(sqlstore.Postgres)
-	MySQL    = Dialect(sqlstore.MySQL)
-	SQLite   = Dialect(sqlstore.SQLite)
+	Postgres Dialect = "postgres"
+	MySQL    Dialect = "mysql"
+	SQLite   Dialect = "sqlite3"
 )
 
 // New returns a Counter for limiter.Config.Counter, and creates the table if it
