@@ -214,35 +214,39 @@ func TestResultOfOutsideTheLimiter(t *testing.T) {
 	}
 }
 
+func toIndex(c *fiber.Ctx) error {
+	c.Path("/index")
+	return c.RestartRouting()
+}
+
+// reroutingApps send a request for a missing page through limit again, to /index.
+var reroutingApps = map[string]func(limit fiber.Handler) *fiber.App{
+	"ErrorHandler": func(limit fiber.Handler) *fiber.App {
+		app := fiber.New(fiber.Config{ErrorHandler: func(c *fiber.Ctx, _ error) error { return toIndex(c) }})
+		app.Use(limit).Get("/index", ok)
+		return app
+	},
+	"outer fallback": func(limit fiber.Handler) *fiber.App {
+		app := fiber.New()
+		app.Use(func(c *fiber.Ctx) error {
+			err := c.Next()
+			if err != nil && c.Path() != "/index" {
+				return toIndex(c)
+			}
+			return err
+		}, limit).Get("/index", ok)
+		return app
+	},
+	"last route": func(limit fiber.Handler) *fiber.App {
+		app := fiber.New()
+		app.Use(limit).Get("/index", ok).Use(toIndex)
+		return app
+	},
+}
+
 func TestRerouting(t *testing.T) {
-	toIndex := func(c *fiber.Ctx) error {
-		c.Path("/index")
-		return c.RestartRouting()
-	}
-	fallback := func(c *fiber.Ctx) error {
-		if err := c.Next(); err != nil {
-			return toIndex(c)
-		}
-		return nil
-	}
 	for _, skipFailed := range []bool{false, true} {
-		for name, build := range map[string]func(limit fiber.Handler) *fiber.App{
-			"ErrorHandler": func(limit fiber.Handler) *fiber.App {
-				app := fiber.New(fiber.Config{ErrorHandler: func(c *fiber.Ctx, _ error) error { return toIndex(c) }})
-				app.Use(limit).Get("/index", ok)
-				return app
-			},
-			"outer fallback": func(limit fiber.Handler) *fiber.App {
-				app := fiber.New()
-				app.Use(fallback, limit).Get("/index", ok)
-				return app
-			},
-			"last route": func(limit fiber.Handler) *fiber.App {
-				app := fiber.New()
-				app.Use(limit).Get("/index", ok).Use(toIndex)
-				return app
-			},
-		} {
+		for name, build := range reroutingApps {
 			t.Run(fmt.Sprint(name, skipFailed), func(t *testing.T) {
 				app := build(limiter.New(limiter.Config{Max: 3, SkipFailedRequests: skipFailed}))
 				url := start(t, build(limiter.New(limiter.Config{Max: 3, SkipFailedRequests: skipFailed})))

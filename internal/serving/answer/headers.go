@@ -1,6 +1,7 @@
 package answer
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/valyala/fasthttp"
@@ -48,13 +49,15 @@ func setsOf(stack []Decision) (sets core.Headers) {
 	return sets
 }
 
-// tightest returns the limiter that refused, else the one with least remaining.
+// tightest returns the limit that answers for a refusal, else the one with least remaining.
 func tightest(stack []Decision, set core.Headers) (shown *storage.Usage) {
-	for _, d := range stack {
+	for _, d := range slices.Backward(stack) {
 		switch shows := d.shows(set); {
-		case !shows && d.Stopped():
+		case d.Stopped() && shows:
+			return d.Lead
+		case d.Stopped():
 			return nil // another limiter's figures would explain nothing
-		case shows && (shown == nil || counting.Tighter(d.Lead, shown)):
+		case shows && (shown == nil || !counting.Tighter(shown, d.Lead)):
 			shown = d.Lead
 		}
 	}

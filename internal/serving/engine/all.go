@@ -52,7 +52,8 @@ func NewAll[C any](limiters []*Limiter[C], handler func(C) error) (*All[C], erro
 func (a *All[C]) Serve(c C, app *fasthttp.Server, r *request.Record) error {
 	var members [counting.MostTogether]member[C]
 	var ds [counting.MostTogether]*counting.Decision
-	n := 0
+	var refused member[C] // before the request was re-routed
+	due := members[:0]
 	for i, l := range a.limiters {
 		m := a.mountings[i].home.mountIn(app)
 		if m == nil {
@@ -62,12 +63,20 @@ func (a *All[C]) Serve(c C, app *fasthttp.Server, r *request.Record) error {
 		if l.selective && l.skips(c, r) {
 			continue
 		}
-		refusal, counted := r.Recall(&l.style)
-		if refusal != nil {
-			return l.Refuse(c, Visit{r, m, refusal})
+		switch refusal, counted := r.Recall(&l.style); {
+		case !counted:
+			due = append(due, member[C]{l, Visit{r, m, nil}})
+		case refusal != nil && (refused.Limiter == nil || refusal == r.Decisions[len(r.Decisions)-1].Decision):
+			refused = member[C]{l, Visit{r, m, refusal}}
 		}
-		if d := r.Spare(n); !counted && l.prepare(c, r, m, d) {
-			members[n], ds[n] = member[C]{l, Visit{r, m, d}}, d
+	}
+	if refused.Limiter != nil {
+		return refused.Refuse(c, refused.Visit)
+	}
+	n := 0
+	for _, m := range due { // only now, because Recall moves the spare Decisions
+		if m.decision = r.Spare(n); m.prepare(c, r, m.mount, m.decision) {
+			members[n], ds[n] = m, m.decision
 			n++
 		}
 	}
