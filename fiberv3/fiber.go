@@ -79,7 +79,7 @@ func routesOf(c fiber.Ctx) inspect.Routes {
 	stacks := make(inspect.Routes, len(c.App().Stack()))
 	for i, routes := range c.App().Stack() {
 		for _, r := range routes {
-			stacks[i] = append(stacks[i], inspect.NewRoute(r, r.Method, r.Path, r.Handlers, r == c.Route()))
+			stacks[i] = append(stacks[i], inspect.NewRoute(r.Method, r.Path, r.Handlers, r == c.Route()))
 		}
 	}
 	return stacks

@@ -161,19 +161,22 @@ func TestAHandlerThatOutlivesItsTimeout(t *testing.T) {
 
 // The timeout's goroutine has a call stack of its own, which does not show idempotency.
 func TestIdempotencyBeforeATimeoutStoresNoRefusal(t *testing.T) {
-	app := fiber.New()
-	app.Use(idempotency.New(), timeout.New(fiber.Ctx.Next, timeout.Config{Timeout: time.Minute}))
-	app.Post("/", limiter.New(limiter.Config{MaxFunc: func(c fiber.Ctx) int { return fiber.Query(c, "max", -1) }}), ok)
-	for _, step := range []struct {
-		target string
-		want   int
-	}{{"/", 429}, {"/?max=1", 200}} {
-		req := httptest.NewRequest("POST", step.target, nil)
-		req.Header.Set("X-Idempotency-Key", "00000000-0000-0000-0000-000000000001")
-		resp, err := app.Test(req)
-		testserver.Must(t, err)
-		if resp.StatusCode != step.want {
-			t.Errorf("%s: got %d, want %d", step.target, resp.StatusCode, step.want)
+	inner := idempotency.New()
+	for name, front := range map[string]fiber.Handler{"plain": idempotency.New(), "wrapped": func(c fiber.Ctx) error { return inner(c) }} {
+		app := fiber.New()
+		app.Use(front, timeout.New(fiber.Ctx.Next, timeout.Config{Timeout: time.Minute}))
+		app.Post("/", limiter.New(limiter.Config{MaxFunc: func(c fiber.Ctx) int { return fiber.Query(c, "max", -1) }}), ok)
+		for _, step := range []struct {
+			target string
+			want   int
+		}{{"/", 429}, {"/?max=1", 200}} {
+			req := httptest.NewRequest("POST", step.target, nil)
+			req.Header.Set("X-Idempotency-Key", "00000000-0000-0000-0000-000000000001")
+			resp, err := app.Test(req)
+			testserver.Must(t, err)
+			if resp.StatusCode != step.want {
+				t.Errorf("%s, %s: got %d, want %d", name, step.target, resp.StatusCode, step.want)
+			}
 		}
 	}
 }

@@ -25,6 +25,9 @@ import (
 
 const client = "192.0.2.1"
 
+// The first header to be printed starts a goroutine of fasthttp's, which must not be in a synctest bubble.
+func init() { _ = new(fasthttp.ResponseHeader).String() }
+
 func ok(c *fiber.Ctx) error { return c.SendString("ok") }
 
 func next(c *fiber.Ctx) error { return c.Next() }

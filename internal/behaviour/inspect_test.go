@@ -9,14 +9,10 @@ import (
 
 	"github.com/gofiber/fiber/v2"
 	"github.com/gofiber/fiber/v2/middleware/cache"
-	"github.com/gofiber/fiber/v2/middleware/compress"
 	"github.com/gofiber/fiber/v2/middleware/cors"
 	"github.com/gofiber/fiber/v2/middleware/encryptcookie"
-	"github.com/gofiber/fiber/v2/middleware/etag"
-	"github.com/gofiber/fiber/v2/middleware/helmet"
 	"github.com/gofiber/fiber/v2/middleware/idempotency"
 	"github.com/gofiber/fiber/v2/middleware/recover"
-	"github.com/gofiber/fiber/v2/middleware/requestid"
 
 	"github.com/limiter/limiter"
 	"github.com/limiter/limiter/internal/serving/inspect"
@@ -30,7 +26,7 @@ func routesOf(app *fiber.App) (stacks inspect.Routes) {
 	for _, stack := range app.Stack() {
 		var routes []inspect.Route
 		for _, r := range stack {
-			routes = append(routes, inspect.NewRoute(r, r.Method, r.Path, r.Handlers, false))
+			routes = append(routes, inspect.NewRoute(r.Method, r.Path, r.Handlers, false))
 		}
 		stacks = append(stacks, routes)
 	}
@@ -38,20 +34,23 @@ func routesOf(app *fiber.App) (stacks inspect.Routes) {
 }
 
 func TestInspectionRecognisesMiddleware(t *testing.T) {
+	limit := limiter.New()
 	for want, handlers := range map[inspect.Middleware][]fiber.Handler{
-		0:                     {next, limiter.New()},
+		0:                     {next, limiter.New(), recover.New()},
 		inspect.Cache:         {cache.New()},
 		inspect.Idempotency:   {idempotency.New()},
 		inspect.CORS:          {cors.New()},
 		inspect.EncryptCookie: {encryptcookie.New(encryptcookie.Config{Key: strings.Repeat("A", 32)})},
 		inspect.Timeout:       {withTimeout(next)},
-		inspect.Plain:         {compress.New(), etag.New(), helmet.New(), quietLogger(), recover.New(), requestid.New()},
 	} {
 		for i, handler := range handlers {
 			app := fiber.New()
-			app.Use(handler)
-			if got := routesOf(app).Middleware(); got != want {
-				t.Errorf("handler %d on a route: got the kind %b, want %b", i, got, want)
+			app.Use(limit, handler)
+			if got := routesOf(app).Behind(reflect.ValueOf(limit), want); want != 0 && got == nil {
+				t.Errorf("handler %d on a route: the kind %b was not found", i, want)
+			}
+			if got := routesOf(app).Behind(reflect.ValueOf(limit), ^want); got != nil {
+				t.Errorf("handler %d on a route: got a kind other than %b", i, want)
 			}
 			var got inspect.Middleware
 			behind(wrap(handler), func(*fiber.Ctx) error { got = inspect.Calling(); return nil }).send(get())
@@ -63,25 +62,10 @@ func TestInspectionRecognisesMiddleware(t *testing.T) {
 	equal(t, inspect.Calling(), 0)
 }
 
-func TestInspectionKnowsWhenALimiterLeads(t *testing.T) {
-	limit := limiter.New()
-	for name, test := range map[string]struct {
-		mount func(*fiber.App)
-		want  bool
-	}{
-		"first":                  {func(app *fiber.App) { app.Use(limit, cache.New()) }, true},
-		"after plain middleware": {func(app *fiber.App) { app.Use(recover.New(), limiter.New()).Use("/api", cors.New()).Use(limit) }, true},
-		"after the app's own":    {func(app *fiber.App) { app.Post("/x", next).Use(limit) }, false},
-		"after a cache":          {func(app *fiber.App) { app.Use(cache.New(), limit) }, false},
-		"under a prefix":         {func(app *fiber.App) { app.Use("/api", limit) }, false},
-		"on one path":            {func(app *fiber.App) { app.All("/", limit) }, false},
-		"wrapped":                {func(app *fiber.App) { app.Use(wrap(limit)) }, false},
-	} {
-		app := fiber.New()
-		test.mount(app)
-		if got := routesOf(app).LedBy(reflect.ValueOf(limit)); got != test.want {
-			t.Errorf("%s: got %v, want %v", name, got, test.want)
-		}
+func TestInspectionFindsStoringMiddlewareInTheProgram(t *testing.T) {
+	const want, unknown = inspect.Cache | inspect.Idempotency, ^inspect.Middleware(0)
+	if got := inspect.Linked(); got&want != want || got == unknown {
+		t.Errorf("got the kinds %b, want %b among them, and not every kind", got, want)
 	}
 }
 

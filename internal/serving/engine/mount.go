@@ -17,10 +17,6 @@ type mount struct {
 
 	// beforeDecryption is the paths on which encryptcookie comes after the limiter.
 	beforeDecryption inspect.Prefixes
-	// storing is the middleware on the app's routes that would store a refusal.
-	storing inspect.Middleware
-	// leads says that nothing in front of the limiter can store a refusal, even in a wrapper.
-	leads bool
 
 	refusals atomic.Int32 // up to closeLooks
 	lookedAt atomic.Int64 // Unix seconds
@@ -60,8 +56,6 @@ func (l *Limiter[C]) newMount(c C, server *fasthttp.Server, by *mounting) *mount
 	m := &mount{
 		App:              l.fiber.App(c),
 		beforeDecryption: routes.Behind(by.handler, inspect.EncryptCookie),
-		storing:          routes.Middleware() & l.fiber.StoresRefusals,
-		leads:            routes.LedBy(by.handler),
 	}
 	l.nameAfterPlace(routes, m.App)
 	l.listing.mountedIn(routes)

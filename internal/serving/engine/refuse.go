@@ -33,7 +33,7 @@ func (l *Limiter[C]) Refuse(c C, v Visit) error {
 			return err
 		}
 	}
-	if !m.leads && l.wouldBeStored(r.Ctx, m) {
+	if l.wouldBeStored(r.Ctx) {
 		return l.unstorable(r, d)
 	}
 	return nil
@@ -51,17 +51,17 @@ func (l *Limiter[C]) errorFor(d answer.Decision) error {
 
 // wouldBeStored reports whether middleware in front would keep this refusal, and
 // replay it to others or after the wait.
-func (l *Limiter[C]) wouldBeStored(ctx *fasthttp.RequestCtx, m *mount) bool {
+func (l *Limiter[C]) wouldBeStored(ctx *fasthttp.RequestCtx) bool {
 	storing := l.fiber.StoresRefusals
 	if ctx.IsGet() || ctx.IsHead() {
 		storing &^= inspect.Idempotency // it leaves reads alone
 	}
-	if storing == 0 {
+	if storing == 0 || storing&inspect.Linked() == 0 {
 		return false
 	}
 	inFront := inspect.Calling()
 	if inFront&inspect.Timeout != 0 { // its goroutine does not show what came before it
-		inFront |= m.storing
+		inFront = inspect.Linked()
 	}
 	if inFront&inspect.Cache != 0 && string(ctx.Response.Header.Peek("X-Cache")) == "unreachable" {
 		storing &^= inspect.Cache // it has marked a method that it leaves alone

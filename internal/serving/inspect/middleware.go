@@ -20,13 +20,11 @@ const (
 	CORS
 	EncryptCookie
 	Timeout
-	Plain   // stores no answer, and wraps no handler
 	Serving // serves a request
 )
 
 var byFolder = map[string]Middleware{
 	"cache": Cache, "idempotency": Idempotency, "cors": CORS, "encryptcookie": EncryptCookie, "timeout": Timeout,
-	"compress": Plain, "etag": Plain, "helmet": Plain, "logger": Plain, "recover": Plain, "requestid": Plain,
 }
 
 var knownCode sync.Map // Middleware by program counter

@@ -18,14 +18,11 @@ type Route struct {
 	Handlers []reflect.Value
 	// Current marks the route that is serving the request.
 	Current bool
-	// Use marks a route that matches every path under its own.
-	Use bool
 }
 
-// NewRoute returns a Route for one of Fiber's, given also its exported fields.
-func NewRoute[R, H any](route *R, method, path string, handlers []H, current bool) Route {
-	use := reflect.ValueOf(route).Elem().FieldByName("use")
-	r := Route{Method: method, Path: path, Current: current, Use: use.Kind() == reflect.Bool && use.Bool()}
+// NewRoute returns a Route, given the fields of one of Fiber's.
+func NewRoute[H any](method, path string, handlers []H, current bool) Route {
+	r := Route{Method: method, Path: path, Current: current}
 	for _, h := range handlers {
 		r.Handlers = append(r.Handlers, reflect.ValueOf(h))
 	}
@@ -37,7 +34,7 @@ type Place struct {
 	// Label is for people: "POST /users", "ALL /api #2".
 	Label string
 	// Identity is the same in every instance of a program, and is part of the
-	// stored format. It says ALL also for some that lack a method or two.
+	// stored format. A limiter on the first and the last method is ALL here, even if it lacks one between.
 	Identity string
 }
 
@@ -89,35 +86,6 @@ func (stacks Routes) place(h reflect.Value, first *Route, nth int) Place {
 		p.Label = p.Identity
 	}
 	return p
-}
-
-// Middleware returns all that the app mounts without a wrapper.
-func (stacks Routes) Middleware() (kinds Middleware) {
-	for _, route := range slices.Concat(stacks...) {
-		for _, h := range route.Handlers {
-			kinds |= middlewareAt(h.Pointer())
-		}
-	}
-	return kinds
-}
-
-// LedBy reports whether every request meets limiter before any code that could store its answer.
-func (stacks Routes) LedBy(limiter reflect.Value) bool {
-	return !slices.ContainsFunc(stacks, func(routes []Route) bool { return !leads(limiter, routes) })
-}
-
-func leads(limiter reflect.Value, routes []Route) bool {
-	for _, route := range routes {
-		for _, h := range route.Handlers {
-			if h == limiter {
-				return route.Use && route.Path == "/"
-			}
-			if h.Pointer() != limiter.Pointer() && middlewareAt(h.Pointer())&(Plain|CORS|EncryptCookie) == 0 {
-				return false
-			}
-		}
-	}
-	return false
 }
 
 // Behind returns the paths on which some middleware comes after a limiter. A
