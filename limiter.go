@@ -16,7 +16,6 @@ import (
 
 	"github.com/limiter/limiter/internal/counting"
 	"github.com/limiter/limiter/internal/serving/engine"
-	"github.com/limiter/limiter/internal/serving/request"
 	"github.com/limiter/limiter/standalone"
 	"github.com/limiter/limiter/storage"
 )
@@ -66,19 +65,7 @@ func newLimiter(config Config) (l *Limiter, err error) {
 // Handler returns the middleware. It has one budget wherever it is mounted.
 func (l *Limiter) Handler() fiber.Handler { return l.handler }
 
-// handle is the request path.
-func (l *Limiter) handle(c *fiber.Ctx) (err error) {
-	record := request.Enter(c.Context())
-	defer func() { record.Leave(err, framework.StatusOf) }() // the outermost limiter writes the headers
-
-	switch step, visit := l.engine.Decide(c, c.App().Server(), record); step { // scope, key, limit, count
-	case engine.Refuse:
-		return l.engine.Refuse(c, visit)
-	case engine.Follow:
-		return l.engine.Follow(c, visit) // runs the handler, then perhaps refunds
-	}
-	return c.Next()
-}
+func (l *Limiter) handle(c *fiber.Ctx) error { return l.engine.Serve(c, c.Context(), c.App().Server()) }
 
 // Peek returns what is left for the request's key, and uses nothing.
 func (l *Limiter) Peek(c *fiber.Ctx) (Result, error) { return l.engine.ForRequest(c, storage.Peek) }

@@ -6,7 +6,6 @@ import (
 	"github.com/gofiber/fiber/v3"
 
 	"github.com/limiter/limiter/internal/serving/engine"
-	"github.com/limiter/limiter/internal/serving/request"
 	"github.com/limiter/limiter/standalone"
 )
 
@@ -26,11 +25,7 @@ func All(limiters ...*Limiter) fiber.Handler {
 		}
 	}
 	var all *engine.All[fiber.Ctx]
-	handler := func(c fiber.Ctx) (err error) {
-		record := request.Enter(c.RequestCtx())
-		defer func() { leave(c, record, err) }()
-		return all.Serve(c, c.App().Server(), record)
-	}
+	handler := func(c fiber.Ctx) error { return all.Serve(c, c.RequestCtx(), c.App().Server()) }
 	all, err := engine.NewAll(engines, handler)
 	if err != nil {
 		panic(err)

@@ -22,15 +22,15 @@ var framework = &web.Fiber[fiber.Ctx]{
 	Package:        reflect.TypeFor[FixedWindow]().PkgPath(),
 	StoresRefusals: inspect.Idempotency, // its cache stores no 429
 
-	App:     func(c fiber.Ctx) *web.App { return apps.Of(c.App()) },
-	Routes:  routesOf,
-	Request: fiber.Ctx.RequestCtx,
-	Context: fiber.Ctx.Context,
-	Method:  func(c fiber.Ctx) string { return c.Method() },
-	Path:    func(c fiber.Ctx) string { return c.Path() },
-	Next:    fiber.Ctx.Next,
-	Params:  func(c fiber.Ctx) (string, []string) { return c.Route().Path, c.Route().Params },
-	Param:   func(c fiber.Ctx, name string) string { return c.Params(name) },
+	App:        func(c fiber.Ctx) *web.App { return apps.Of(c.App()) },
+	Routes:     routesOf,
+	RequestCtx: fiber.Ctx.RequestCtx,
+	Context:    fiber.Ctx.Context,
+	Method:     func(c fiber.Ctx) string { return c.Method() },
+	Path:       func(c fiber.Ctx) string { return c.Path() },
+	Next:       fiber.Ctx.Next,
+	Params:     func(c fiber.Ctx) (string, []string) { return c.Route().Path, c.Route().Params },
+	Param:      func(c fiber.Ctx, name string) string { return c.Params(name) },
 
 	AppendEndpoint: appendEndpoint,
 

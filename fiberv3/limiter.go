@@ -16,7 +16,6 @@ import (
 
 	"github.com/limiter/limiter/internal/counting"
 	"github.com/limiter/limiter/internal/serving/engine"
-	"github.com/limiter/limiter/internal/serving/request"
 	"github.com/limiter/limiter/standalone"
 	"github.com/limiter/limiter/storage"
 )
@@ -69,25 +68,8 @@ func newLimiter(config Config) (l *Limiter, err error) {
 // Handler returns the middleware. It has one budget wherever it is mounted.
 func (l *Limiter) Handler() fiber.Handler { return l.handler }
 
-// handle is the request path.
-func (l *Limiter) handle(c fiber.Ctx) (err error) {
-	record := request.Enter(c.RequestCtx())
-	defer func() { leave(c, record, err) }() // the outermost limiter writes the headers
-
-	switch step, visit := l.engine.Decide(c, c.App().Server(), record); step { // scope, key, limit, count
-	case engine.Refuse:
-		return l.engine.Refuse(c, visit)
-	case engine.Follow:
-		return l.engine.Follow(c, visit) // runs the handler, then perhaps refunds
-	}
-	return c.Next()
-}
-
-func leave(c fiber.Ctx, record *request.Record, err error) {
-	// After a timeout the handler can still reach the record. sse abandons c too.
-	if !c.IsAbandoned() || c.RequestCtx().LastTimeoutErrorResponse() == nil {
-		record.Leave(err, framework.StatusOf)
-	}
+func (l *Limiter) handle(c fiber.Ctx) error {
+	return l.engine.Serve(c, c.RequestCtx(), c.App().Server())
 }
 
 // Peek returns what is left for the request's key, and uses nothing.

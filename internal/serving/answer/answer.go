@@ -25,15 +25,15 @@ func BodyOf(message, code string) string {
 	return fmt.Sprintf(`{"error":%s,"code":%q,"retryAfter":`, quoted, code)
 }
 
-// Decision is one limiter's count of a request, and how to show it.
-type Decision struct {
+// Styled is one limiter's Decision on a request, and how to show it.
+type Styled struct {
 	Style *Style
 	*counting.Decision
 }
 
-func (d Decision) retryAfter() int64 { return d.RetryAfter(d.Lead) }
+func (d Styled) retryAfter() int64 { return d.RetryAfter(d.Lead) }
 
-func (d Decision) shows(set core.Headers) bool { return d.Style.Headers&set != 0 && d.HasFigures() }
+func (d Styled) shows(set core.Headers) bool { return d.Style.Headers&set != 0 && d.HasFigures() }
 
 // Writer writes the answer to one request after another.
 type Writer struct {

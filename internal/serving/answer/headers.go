@@ -23,35 +23,35 @@ var (
 
 // Headers writes the headers of the limiters that counted a request, outermost first.
 // There must be at least one.
-func (w *Writer) Headers(h *fasthttp.ResponseHeader, stack []Decision) {
-	if d := stack[0]; len(stack) == 1 && d.Style.Headers == core.RateLimitHeaders { // nothing to choose between
+func (w *Writer) Headers(h *fasthttp.ResponseHeader, decisions []Styled) {
+	if d := decisions[0]; len(decisions) == 1 && d.Style.Headers == core.RateLimitHeaders { // nothing to choose between
 		if d.HasFigures() {
 			w.writeThree(h, d.Lead, &plainNames)
 		}
 		return
 	}
-	if u := tightest(stack, core.RateLimitHeaders); u != nil {
+	if u := tightest(decisions, core.RateLimitHeaders); u != nil {
 		w.writeThree(h, u, &plainNames)
 	}
-	if u := tightest(stack, core.XRateLimitHeaders); u != nil {
+	if u := tightest(decisions, core.XRateLimitHeaders); u != nil {
 		w.writeThree(h, u, &xNames)
 	}
-	if setsOf(stack)&core.IETFHeaders != 0 {
-		w.writeList(h, policyName, stack, w.appendPolicy)
-		w.writeList(h, statusName, stack, w.appendStatus)
+	if setsOf(decisions)&core.IETFHeaders != 0 {
+		w.writeList(h, policyName, decisions, w.appendPolicy)
+		w.writeList(h, statusName, decisions, w.appendStatus)
 	}
 }
 
-func setsOf(stack []Decision) (sets core.Headers) {
-	for _, d := range stack {
+func setsOf(decisions []Styled) (sets core.Headers) {
+	for _, d := range decisions {
 		sets |= d.Style.Headers
 	}
 	return sets
 }
 
 // tightest returns the limit that answers for a refusal, else the one with least remaining.
-func tightest(stack []Decision, set core.Headers) (shown *storage.Usage) {
-	for _, d := range slices.Backward(stack) {
+func tightest(decisions []Styled, set core.Headers) (shown *storage.Usage) {
+	for _, d := range slices.Backward(decisions) {
 		switch shows := d.shows(set); {
 		case d.Stopped() && shows:
 			return d.Lead

@@ -17,7 +17,7 @@ var (
 )
 
 // appendPolicy leaves out a window that is not whole seconds, which is all that w can hold.
-func (w *Writer) appendPolicy(b []byte, d Decision, u *storage.Usage) []byte {
+func (w *Writer) appendPolicy(b []byte, d Styled, u *storage.Usage) []byte {
 	b = appendParam(b, 'q', &w.limit, u.Size)
 	if u.Limit.Algorithm == storage.InFlight {
 		return append(b, `;qu="concurrent-requests"`...)
@@ -30,7 +30,7 @@ func (w *Writer) appendPolicy(b []byte, d Decision, u *storage.Usage) []byte {
 
 // appendStatus has the parameters of draft 11 (r, t) and of draft 12 (a, w). The
 // draft wants a refusal's to agree with its Retry-After.
-func (w *Writer) appendStatus(b []byte, d Decision, u *storage.Usage) []byte {
+func (w *Writer) appendStatus(b []byte, d Styled, u *storage.Usage) []byte {
 	wait := seconds(u.Wait)
 	if !u.Fits {
 		wait = seconds(d.RetryAfter(u))
@@ -42,10 +42,10 @@ func (w *Writer) appendStatus(b []byte, d Decision, u *storage.Usage) []byte {
 }
 
 // writeList writes an item for each limit.
-func (w *Writer) writeList(h *fasthttp.ResponseHeader, header []byte, stack []Decision, params func([]byte, Decision, *storage.Usage) []byte) {
+func (w *Writer) writeList(h *fasthttp.ResponseHeader, header []byte, decisions []Styled, params func([]byte, Styled, *storage.Usage) []byte) {
 	b := w.buf[:0]
 	w.names = w.names[:0]
-	for _, d := range stack {
+	for _, d := range decisions {
 		for i := 0; i < len(d.Result.Usages) && d.shows(core.IETFHeaders); i++ {
 			u := &d.Result.Usages[i]
 			b = params(w.appendName(b, d, u), d, u)
@@ -58,7 +58,7 @@ func (w *Writer) writeList(h *fasthttp.ResponseHeader, header []byte, stack []De
 }
 
 // appendName starts an item. Names must differ, in any case.
-func (w *Writer) appendName(b []byte, d Decision, u *storage.Usage) []byte {
+func (w *Writer) appendName(b []byte, d Styled, u *storage.Usage) []byte {
 	if len(b) > 0 {
 		b = append(b, ", "...)
 	}

@@ -29,7 +29,7 @@ const (
 )
 
 // Refuse sets the status and the headers for d, which stopped the request.
-func (w *Writer) Refuse(h *fasthttp.ResponseHeader, d Decision, stack []Decision) {
+func (w *Writer) Refuse(h *fasthttp.ResponseHeader, d Styled, decisions []Styled) {
 	earlier := inspect(h)
 	if earlier.cacheRules {
 		for _, name := range cacheRules {
@@ -37,7 +37,7 @@ func (w *Writer) Refuse(h *fasthttp.ResponseHeader, d Decision, stack []Decision
 		}
 	}
 	if earlier.allowsOrigin {
-		h.SetCanonical(exposeName, w.exposing(earlier.exposed, setsOf(stack)))
+		h.SetCanonical(exposeName, w.exposing(earlier.exposed, setsOf(decisions)))
 	}
 	h.SetStatusCode(fasthttp.StatusTooManyRequests)
 	if d.Outcome == core.Unavailable {
@@ -47,11 +47,11 @@ func (w *Writer) Refuse(h *fasthttp.ResponseHeader, d Decision, stack []Decision
 	if !d.Style.HidesRetryAfter && !d.TooLargeFor(d.Lead) {
 		h.SetCanonical(retryName, w.wait.of(seconds(d.retryAfter())))
 	}
-	w.Headers(h, stack)
+	w.Headers(h, decisions)
 }
 
 // Body writes the JSON body for d.
-func (w *Writer) Body(response *fasthttp.Response, d Decision) {
+func (w *Writer) Body(response *fasthttp.Response, d Styled) {
 	response.Header.SetContentTypeBytes(jsonType)
 	if d.TooLargeFor(d.Lead) {
 		response.SetBody(tooLargeBody)

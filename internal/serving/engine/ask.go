@@ -9,7 +9,7 @@ import (
 )
 
 // ask puts a request to the Config's callbacks. There are no limits if it is not to be counted.
-func (l *Limiter[C]) ask(c C, r *request.Record, m *mount, d *counting.Decision) (key []byte, chosen []storage.Limit, cost int) {
+func (l *Limiter[C]) ask(c C, r *request.Request, m *mount, d *counting.Decision) (key []byte, chosen []storage.Limit, cost int) {
 	chosen = l.counter.Plan.Defaults
 	if l.limitBeforeKey {
 		chosen = l.askForLimits(c, r, d)
@@ -32,19 +32,19 @@ func (l *Limiter[C]) ask(c C, r *request.Record, m *mount, d *counting.Decision)
 }
 
 // findKey returns the request's key, which lasts until r.Buf is next used.
-func (l *Limiter[C]) findKey(c C, r *request.Record, m *mount) ([]byte, bool) {
+func (l *Limiter[C]) findKey(c C, r *request.Request, m *mount) ([]byte, bool) {
 	r.CookiesEncrypted = m.beforeDecryption != nil && m.beforeDecryption.Cover(l.fiber.Path(c))
 	key, hasKey := l.keyOf(c, r, r.Buf[:0])
 	if cap(key) > cap(r.Buf) {
 		r.Buf = key
 	}
-	if l.watching() {
-		l.watchKey(key, hasKey)
+	if l.checksKeys() {
+		l.checkKey(key, hasKey)
 	}
 	return key, hasKey
 }
 
-func (l *Limiter[C]) keyOf(c C, r *request.Record, buf []byte) ([]byte, bool) {
+func (l *Limiter[C]) keyOf(c C, r *request.Request, buf []byte) ([]byte, bool) {
 	if l.call.Key.Append == nil {
 		return keyfunc.AppendDefault(buf, r), true
 	}
@@ -52,7 +52,7 @@ func (l *Limiter[C]) keyOf(c C, r *request.Record, buf []byte) ([]byte, bool) {
 }
 
 // askForLimits returns the limits that the callback chooses.
-func (l *Limiter[C]) askForLimits(c C, r *request.Record, d *counting.Decision) []storage.Limit {
+func (l *Limiter[C]) askForLimits(c C, r *request.Request, d *counting.Decision) []storage.Limit {
 	asking := len(r.Asking)
 	r.Asking = append(r.Asking, &l.style)
 	var given []core.Limit

@@ -10,7 +10,7 @@ import (
 )
 
 // observe reports the last of the request's Decisions.
-func (l *Limiter[C]) observe(c C, r *request.Record) {
+func (l *Limiter[C]) observe(c C, r *request.Request) {
 	last := len(r.Decisions) - 1
 	d := r.Decisions[last]
 	for _, tap := range l.counter.Observer.Taps() {
@@ -23,7 +23,7 @@ func (l *Limiter[C]) observe(c C, r *request.Record) {
 	}
 }
 
-func (l *Limiter[C]) observeNoKey(c C, r *request.Record) {
+func (l *Limiter[C]) observeNoKey(c C, r *request.Request) {
 	if l.counter.Observer != nil {
 		var e core.Decision
 		l.describeRequest(&e, c, r)
@@ -31,19 +31,19 @@ func (l *Limiter[C]) observeNoKey(c C, r *request.Record) {
 	}
 }
 
-func (l *Limiter[C]) describeRequest(e *core.Decision, c C, r *request.Record) {
+func (l *Limiter[C]) describeRequest(e *core.Decision, c C, r *request.Request) {
 	e.Client, e.Context = r.Client().Addr, l.fiber.Context(c)
 	e.Method, e.Path = l.fiber.Method(c), l.fiber.Path(c)
 }
 
 // overrule follows a Decision that stopped the request, which is the last of decisions.
 // Each dashboard that has counted the request as admitted is told once.
-func overrule(decisions []answer.Decision) {
+func overrule(decisions []answer.Styled) {
 	last := len(decisions) - 1
 	earlier := decisions[:last]
 	for i, d := range earlier {
 		for _, tap := range d.Limiter.Observer.Taps() {
-			if !toldOf(earlier[:i], tap) && !slices.ContainsFunc(earlier, answer.Decision.Stopped) {
+			if !toldOf(earlier[:i], tap) && !slices.ContainsFunc(earlier, answer.Styled.Stopped) {
 				tap.Overrule(decisions[last].Outcome)
 			}
 		}
@@ -51,7 +51,7 @@ func overrule(decisions []answer.Decision) {
 }
 
 // toldOf reports whether the dashboard behind tap was told of any of decisions.
-func toldOf(decisions []answer.Decision, tap watch.Tap) bool {
+func toldOf(decisions []answer.Styled, tap watch.Tap) bool {
 	for _, d := range decisions {
 		for _, other := range d.Limiter.Observer.Taps() {
 			if other.Watcher() == tap.Watcher() {

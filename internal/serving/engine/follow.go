@@ -3,17 +3,29 @@ package engine
 import (
 	"github.com/valyala/fasthttp"
 
+	"github.com/limiter/limiter/internal/counting"
 	"github.com/limiter/limiter/internal/serving/ongoing"
+	"github.com/limiter/limiter/internal/serving/request"
 )
 
-// Follow runs the handler. Then it gives the hit back if the outcome is one to skip,
-// and frees any slots. Counting first is what holds concurrent requests to the limit.
-func (l *Limiter[C]) Follow(c C, v Visit) error { return l.follow(c, v, nil) }
+// follows reports whether the handler's outcome matters to d.
+func (l *Limiter[C]) follows(r *request.Request, d *counting.Decision) bool {
+	return l.skipFailed || l.skipSuccessful || d.HoldsSlots() || isPreflight(&r.Ctx.Request.Header)
+}
 
-// follow has the limiters in inner follow the handler too.
-func (l *Limiter[C]) follow(c C, v Visit, inner []member[C]) (err error) {
-	d, ctx := v.decision, v.record.Ctx
-	v.record.Unsettled = true
+// next runs the handler, and has each of members follow it.
+func (l *Limiter[C]) next(c C, r *request.Request, members []member[C]) error {
+	if len(members) == 0 {
+		return l.fiber.Next(c)
+	}
+	return members[0].follow(c, r, members[0].decision, members[1:])
+}
+
+// follow runs the handler, by way of inner. Then it gives the cost back if the outcome is one
+// to skip, and frees any slots. Counting first is what holds concurrent requests to the limit.
+func (l *Limiter[C]) follow(c C, r *request.Request, d *counting.Decision, inner []member[C]) error {
+	ctx := r.Ctx
+	r.Unsettled = true
 	preflight := isPreflight(&ctx.Request.Header)
 	refund, goesOn := l.skipFailed, false // and stay so if the handler panics
 	defer func() {
@@ -27,12 +39,8 @@ func (l *Limiter[C]) follow(c C, v Visit, inner []member[C]) (err error) {
 	if l.fiber.Abandoned != nil { // a timeout may leave the handler running
 		d.ExpectRefund()
 	}
-	if len(inner) == 0 {
-		err = l.fiber.Next(c)
-	} else {
-		err = inner[0].follow(c, inner[0].Visit, inner[1:])
-	}
-	if l.timedOut(c, ctx) { // the handler may still be using c and the Record
+	err := l.next(c, r, inner)
+	if l.timedOut(c, ctx) { // the handler may still be using c and r
 		refund = l.skipsOutcome(ctx.LastTimeoutErrorResponse().StatusCode() >= fasthttp.StatusBadRequest)
 		l.checkTimeoutOrder(c, d)
 		return err
@@ -44,7 +52,7 @@ func (l *Limiter[C]) follow(c C, v Visit, inner []member[C]) (err error) {
 		refund = l.skipsOutcome(l.failed(c, ctx, err))
 	}
 	if refund {
-		v.record.Shown = false
+		r.Shown = false
 	}
 	goesOn = d.HoldsSlots() && ongoing.Is(ctx)
 	if goesOn {

@@ -23,7 +23,7 @@ func ResultOf(ctx *fasthttp.RequestCtx) (res core.Result, counted bool) {
 	if r == nil || len(r.Decisions) == 0 {
 		return res, false
 	}
-	d := r.Decisions[len(r.Decisions)-1]
+	d := r.Last()
 	d.Refresh()
 	d.Summarize(&res)
 	return res, true
@@ -31,8 +31,8 @@ func ResultOf(ctx *fasthttp.RequestCtx) (res core.Result, counted bool) {
 
 // Hold returns what this limiter took for a request.
 func (l *Limiter[C]) Hold(c C, res *core.Result) *counting.Hold {
-	if r := request.Of(l.fiber.Request(c)); r != nil {
-		if d := r.Find(&l.style); d.Decision != nil {
+	if r := request.Of(l.fiber.RequestCtx(c)); r != nil {
+		if d := r.Find(&l.style); d != nil {
 			d.Refresh()
 			d.Summarize(res)
 			r.Unsettled = true
@@ -48,13 +48,13 @@ func (l *Limiter[C]) ForRequest(c C, kind storage.Kind) (core.Result, error) {
 	if l.counter.Plan.Off {
 		return counting.NoLimit, nil
 	}
-	r := request.Open(l.fiber.Request(c), l.fiber.App(c))
+	r := request.Open(l.fiber.RequestCtx(c), l.fiber.App(c))
 	if slices.Contains(r.Asking, &l.style) {
 		return core.Result{}, errRecursion
 	}
 	d := counting.NewDecision()
 	defer d.Free()
-	counted := r.Find(&l.style).Decision
+	counted := r.Find(&l.style)
 	if counted != nil { // the handler may since have changed what the key function reads
 		l.counter.Again(d, counted, kind, 1)
 	} else if !l.prepareFor(c, r, d, kind) {
@@ -71,7 +71,7 @@ func (l *Limiter[C]) ForRequest(c C, kind storage.Kind) (core.Result, error) {
 
 // prepareFor readies d for a request that the limiter has not counted, and
 // reports whether it has a key.
-func (l *Limiter[C]) prepareFor(c C, r *request.Record, d *counting.Decision, kind storage.Kind) bool {
+func (l *Limiter[C]) prepareFor(c C, r *request.Request, d *counting.Decision, kind storage.Kind) bool {
 	asking := len(r.Asking)
 	r.Asking = append(r.Asking, &l.style)
 	defer func() { r.Asking = r.Asking[:asking] }()

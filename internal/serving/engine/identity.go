@@ -13,7 +13,7 @@ import (
 // The strings in this file are hashed into stored keys, so they are part of the
 // stored format. Every instance of a program must arrive at the same ones.
 
-// twins counts, in a Prefork child, the limiters of each site.
+// twins counts, in a Prefork child, the limiters of each site. Each has a table of its own, as it would without Prefork.
 var twins = struct {
 	sync.Mutex
 	made map[string]int
@@ -22,7 +22,7 @@ var twins = struct {
 // identify opens the counters of a named limiter, and notes how any other was made.
 func (l *Limiter[C]) identify(o *Options) {
 	line := inspect.Caller(l.fiber.Package)
-	l.watchMaking(line)
+	l.checkMaker(line)
 	name := l.counter.Name
 	l.site = name
 	if name == "" {
@@ -61,7 +61,7 @@ func (l *Limiter[C]) nameAfterPlace(routes inspect.Routes, app *web.App) {
 		}
 		l.counter.Open(place.Label, fmt.Sprintf("place %q %q %q", program(), app.Name, place.Identity), twin)
 	})
-	if wrapped && l.counter.HasStore() && l.making == nil {
+	if wrapped && l.counter.HasStore() && l.maker == nil {
 		l.fiber.Log.Warn("%q is wrapped in another handler, so its counters are known only by its settings and the line that made it; give it a Name", l.counter.Name)
 	}
 }

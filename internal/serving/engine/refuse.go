@@ -4,19 +4,19 @@ import (
 	"github.com/valyala/fasthttp"
 
 	"github.com/limiter/limiter/core"
+	"github.com/limiter/limiter/internal/counting"
 	"github.com/limiter/limiter/internal/serving/answer"
 	"github.com/limiter/limiter/internal/serving/inspect"
 	"github.com/limiter/limiter/internal/serving/request"
 )
 
-// Refuse answers 429, or 503.
-func (l *Limiter[C]) Refuse(c C, v Visit) error {
-	r, m := v.record, v.mount
+// refuse answers 429, or 503.
+func (l *Limiter[C]) refuse(c C, r *request.Request, m *mount, refusal *counting.Decision) error {
 	if l.fiber.Refusing != nil {
 		l.fiber.Refusing(c)
 	}
-	d := answer.Decision{Style: &l.style, Decision: v.decision}
-	if d.Outcome == core.Refused && m.dueForALook(d.At) {
+	d := answer.Styled{Style: &l.style, Decision: refusal}
+	if d.Outcome == core.Refused && m.dueForCheck(d.At) {
 		l.checkRefusedPeer(r)
 	}
 	response := &r.Ctx.Response
@@ -39,7 +39,7 @@ func (l *Limiter[C]) Refuse(c C, v Visit) error {
 	return nil
 }
 
-func (l *Limiter[C]) errorFor(d answer.Decision) error {
+func (l *Limiter[C]) errorFor(d answer.Styled) error {
 	switch {
 	case d.Outcome == core.Unavailable:
 		return l.fiber.NewError(fasthttp.StatusServiceUnavailable, answer.UnavailableMessage)
@@ -70,7 +70,7 @@ func (l *Limiter[C]) wouldBeStored(ctx *fasthttp.RequestCtx) bool {
 }
 
 // unstorable turns a written refusal into an error, which that middleware passes on.
-func (l *Limiter[C]) unstorable(r *request.Record, d answer.Decision) error {
+func (l *Limiter[C]) unstorable(r *request.Request, d answer.Styled) error {
 	if !r.App.PlainErrors {
 		return l.errorFor(d)
 	}

@@ -33,7 +33,7 @@ type By[C any] struct{ *web.Fiber[C] }
 
 // Client returns the address that a request counts by.
 func (by By[C]) Client(c C) netip.Addr {
-	ctx := by.Request(c)
+	ctx := by.RequestCtx(c)
 	if r := request.Of(ctx); r.Serving() {
 		return r.Client().Addr
 	}
@@ -41,14 +41,14 @@ func (by By[C]) Client(c C) netip.Addr {
 }
 
 func (by By[C]) app(c C) *web.App {
-	if r := request.Of(by.Request(c)); r.Serving() {
+	if r := request.Of(by.RequestCtx(c)); r.Serving() {
 		return r.App
 	}
 	return by.App(c)
 }
 
 // AppendDefault appends the key of a limiter that has no key function.
-func AppendDefault(buf []byte, r *request.Record) []byte {
+func AppendDefault(buf []byte, r *request.Request) []byte {
 	addr := r.Client().Addr
 	if addr.Is4() { // spares most requests a call
 		return keys.AppendIPv4(buf, addr.As4())
@@ -78,7 +78,7 @@ func (by By[C]) IP(ipv6Bits []int) Func[C] {
 func (by By[C]) User(local any) Func[C] {
 	read := localReader{local: local, log: by.Log}
 	return New(keys.UserKind, func(c C, buf []byte) ([]byte, bool) {
-		key, usable := read.appendID(by.Request(c), append(buf, keys.TagUser))
+		key, usable := read.appendID(by.RequestCtx(c), append(buf, keys.TagUser))
 		if !usable {
 			return by.fallback(c, buf), true
 		}
@@ -98,7 +98,7 @@ func (by By[C]) Identity(idOf func(C) string) Func[C] {
 func (by By[C]) OrganizationIP(local any) Func[C] {
 	read := localReader{local: local, log: by.Log}
 	return New(keys.OrganizationKind, func(c C, buf []byte) ([]byte, bool) {
-		key, _ := read.appendID(by.Request(c), append(buf, keys.TagOrganization))
+		key, _ := read.appendID(by.RequestCtx(c), append(buf, keys.TagOrganization))
 		return keys.EndOrganization(key, len(buf), by.Client(c))
 	})
 }
@@ -111,7 +111,7 @@ func (by By[C]) Header(given string) Func[C] {
 	}
 	start, appendValue := keys.NamedTag(keys.TagHeader, name), keys.HeaderSpelling(name)
 	return New(keys.HeaderKind(name), func(c C, buf []byte) ([]byte, bool) {
-		header := &by.Request(c).Request.Header
+		header := &by.RequestCtx(c).Request.Header
 		value := header.Peek(name)
 		if value == nil && by.app(c).KeepsHeaderCase {
 			value = peekAnyCase(header, name)

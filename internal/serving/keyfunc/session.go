@@ -27,7 +27,7 @@ func (by By[C]) Session(given []string) Func[C] {
 	}
 	var encrypted report.Once
 	return New(keys.SessionKind(names), func(c C, buf []byte) ([]byte, bool) {
-		ctx := by.Request(c)
+		ctx := by.RequestCtx(c)
 		key, start, decoy := append(buf, keys.TagSession), len(buf)+1, false
 		eachCookie(&ctx.Request.Header, by.app(c).KeepsHeaderCase, func(name, value string) {
 			name = keys.TrimBlanks(name)

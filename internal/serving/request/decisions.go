@@ -8,7 +8,7 @@ import (
 )
 
 // Spare returns the n'th of the Decisions that are free to fill in.
-func (r *Record) Spare(n int) *counting.Decision {
+func (r *Request) Spare(n int) *counting.Decision {
 	n += len(r.Decisions)
 	if n >= cap(r.Decisions) {
 		r.Decisions = slices.Grow(r.Decisions, counting.MostTogether)
@@ -21,7 +21,7 @@ func (r *Record) Spare(n int) *counting.Decision {
 }
 
 // Keep adds a spare Decision to the request's, for the limiter that has style.
-func (r *Record) Keep(d *counting.Decision, style *answer.Style) {
+func (r *Request) Keep(d *counting.Decision, style *answer.Style) {
 	n := len(r.Decisions)
 	spares := r.Decisions[n:cap(r.Decisions)]
 	for i := 1; spares[0].Decision != d; i++ {
@@ -31,39 +31,33 @@ func (r *Record) Keep(d *counting.Decision, style *answer.Style) {
 	r.Decisions, r.Shown = r.Decisions[:n+1], false
 }
 
-// Find returns the Decision of the limiter that has style, or the zero one.
-func (r *Record) Find(style *answer.Style) answer.Decision {
+// Find returns the Decision of the limiter that has style, or nil.
+func (r *Request) Find(style *answer.Style) *counting.Decision {
 	for _, d := range r.Decisions {
 		if d.Style == style {
-			return d
+			return d.Decision
 		}
 	}
-	return answer.Decision{}
+	return nil
 }
 
-// Recall reports whether the limiter that has style has counted the request already:
-// it may be mounted twice on the way, or the request re-routed. It returns the
-// Decision if that stopped the request.
-func (r *Record) Recall(style *answer.Style) (stopped *counting.Decision, counted bool) {
-	switch earlier := r.Find(style); {
-	case earlier.Decision == nil:
-		return nil, false
-	case earlier.Stopped():
-		return earlier.Decision, true
-	case earlier.Refunded():
-		r.drop(earlier)
-		return nil, false
+// Recall returns the Decision of the limiter that has style, if the request is counted
+// already: the limiter may be mounted twice on the way, or the request re-routed.
+// It forgets one that was refunded, and that moves the spare Decisions.
+func (r *Request) Recall(style *answer.Style) *counting.Decision {
+	earlier := r.Find(style)
+	if earlier == nil || !earlier.Refunded() {
+		return earlier
 	}
-	return nil, true
+	r.Decisions = slices.DeleteFunc(r.Decisions, func(d answer.Styled) bool { return d.Style == style })
+	earlier.Free()
+	return nil
 }
 
-// drop forgets a Decision that was refunded, so that the request can count anew.
-func (r *Record) drop(d answer.Decision) {
-	r.Decisions = slices.DeleteFunc(r.Decisions, func(other answer.Decision) bool { return other == d })
-	d.Free()
-}
+// Last returns the newest Decision. There must be one.
+func (r *Request) Last() *counting.Decision { return r.Decisions[len(r.Decisions)-1].Decision }
 
-func (r *Record) refresh() {
+func (r *Request) refresh() {
 	for _, d := range r.Decisions {
 		d.Refresh()
 	}

@@ -1,4 +1,4 @@
-// Package request is the record that the limiters on one request share.
+// Package request has what the limiters on one request share.
 package request
 
 import (
@@ -16,16 +16,16 @@ import (
 // maxPooledBuffer keeps one huge key from pinning its memory.
 const maxPooledBuffer = 16 << 10
 
-// Record lasts from a request's first limiter until its response is written, so
+// Request lasts from its first limiter until its response is written, so
 // that an ErrorHandler can read it and a re-routed request counts once.
 //
 // The outermost limiter writes the headers for all of them as it returns, so
 // that they survive proxy.Do and are not stored by a cache on the way.
-type Record struct {
+type Request struct {
 	Ctx *fasthttp.RequestCtx
 	App *web.App
 	// Decisions are outermost first. Those past the length are for reuse.
-	Decisions []answer.Decision
+	Decisions []answer.Styled
 	Writer    answer.Writer
 	// Buf is scratch space for a key or a path.
 	Buf []byte
@@ -40,7 +40,7 @@ type Record struct {
 
 	depth int // limiters that have not returned
 
-	// failed says that the last pass, which no server made, ended in an error or a 404.
+	// failed says that the last pass ended in an error or a 404. It is set only where there is no server: see comeBack.
 	failed                   bool
 	failedTarget, failedPath []byte
 
@@ -49,24 +49,23 @@ type Record struct {
 	client      web.Client
 }
 
-type recordKey struct{}
+type userValueKey struct{}
 
-var records = sync.Pool{New: func() any { return &Record{Buf: make([]byte, 0, 256)} }}
+var pool = sync.Pool{New: func() any { return &Request{Buf: make([]byte, 0, 256)} }}
 
-// Of returns the request's Record, or nil.
-func Of(ctx *fasthttp.RequestCtx) *Record {
-	r, _ := ctx.UserValue(recordKey{}).(*Record)
+// Of returns nil unless ctx has been through Enter or Open.
+func Of(ctx *fasthttp.RequestCtx) *Request {
+	r, _ := ctx.UserValue(userValueKey{}).(*Request)
 	return r
 }
 
-// Enter notes that a request passes through a limiter, which must SetApp and then
-// Leave. It returns the request's Record, which it makes if need be.
-func Enter(ctx *fasthttp.RequestCtx) *Record {
-	r, known := ctx.UserValue(recordKey{}).(*Record)
+// Enter notes that a request passes through a limiter, which must SetApp and then Leave.
+func Enter(ctx *fasthttp.RequestCtx) *Request {
+	r, known := ctx.UserValue(userValueKey{}).(*Request)
 	if !known {
-		r = records.Get().(*Record)
+		r = pool.Get().(*Request)
 		r.Ctx = ctx
-		ctx.SetUserValue(recordKey{}, r)
+		ctx.SetUserValue(userValueKey{}, r)
 	} else if r.depth == 0 && len(r.Decisions) > 0 {
 		r.comeBack()
 	}
@@ -74,8 +73,8 @@ func Enter(ctx *fasthttp.RequestCtx) *Record {
 	return r
 }
 
-// Open returns the Record for a call that is not on the request's way through a limiter.
-func Open(ctx *fasthttp.RequestCtx, app *web.App) *Record {
+// Open returns the Request for a call that is not on the request's way through a limiter.
+func Open(ctx *fasthttp.RequestCtx, app *web.App) *Request {
 	r := Of(ctx)
 	if r == nil {
 		r = Enter(ctx)
@@ -86,7 +85,7 @@ func Open(ctx *fasthttp.RequestCtx, app *web.App) *Record {
 }
 
 // SetApp says which app is serving the request.
-func (r *Record) SetApp(app *web.App) {
+func (r *Request) SetApp(app *web.App) {
 	if r.App != app {
 		r.App, r.clientKnown = app, false
 	}
@@ -95,7 +94,7 @@ func (r *Record) SetApp(app *web.App) {
 // comeBack tells a request that has been re-routed from a new one. A server resets
 // user values between requests, but code that calls app.Handler may not. There it is the
 // same request if it failed, and has since been given another path under the same target.
-func (r *Record) comeBack() {
+func (r *Request) comeBack() {
 	r.Shown = false
 	if r.Ctx.ConnRequestNum() > 0 {
 		return
@@ -107,7 +106,7 @@ func (r *Record) comeBack() {
 }
 
 // Leave follows Enter. err is the handler's, and statusOf tells the status that it will get.
-func (r *Record) Leave(err error, statusOf func(error) int) {
+func (r *Request) Leave(err error, statusOf func(error) int) {
 	r.depth--
 	if r.depth > 0 {
 		return
@@ -123,7 +122,7 @@ func (r *Record) Leave(err error, statusOf func(error) int) {
 		r.failedPath = append(r.failedPath[:0], r.Ctx.URI().PathOriginal()...)
 	}
 	if len(r.Decisions) == 0 {
-		r.clientKnown = false // Enter cannot tell if the next request is another
+		r.clientKnown = false // without a Decision, Enter does not look for a new request
 		return
 	}
 	if r.Unsettled {
@@ -136,30 +135,30 @@ func (r *Record) Leave(err error, statusOf func(error) int) {
 
 // refusedByAnother reports whether a 429 is an upstream's or a handler's, with
 // figures of its own. Those stay.
-func (r *Record) refusedByAnother() bool {
-	return !r.Decisions[len(r.Decisions)-1].Stopped() && answer.HasFigures(&r.Ctx.Response.Header)
+func (r *Request) refusedByAnother() bool {
+	return !r.Last().Stopped() && answer.HasFigures(&r.Ctx.Response.Header)
 }
 
 // Close is called by fasthttp when the response has been written.
-func (r *Record) Close() error {
-	// A handler that resets its request closes the Record early. That one is not reused.
+func (r *Request) Close() error {
+	// A handler that resets its request closes the Request early. That one is not reused.
 	if r.depth == 0 && r.Ctx != nil {
 		r.forget()
 		r.Ctx = nil
 		if cap(r.Buf) <= maxPooledBuffer {
-			records.Put(r)
+			pool.Put(r)
 		}
 	}
 	return nil
 }
 
-func (r *Record) forget() {
+func (r *Request) forget() {
 	r.Decisions, r.Asking = r.Decisions[:0], r.Asking[:0]
 	r.Shown, r.Unsettled, r.clientKnown = false, false, false
 }
 
 // Client returns where the request comes from.
-func (r *Record) Client() web.Client {
+func (r *Request) Client() web.Client {
 	peer := clientaddr.Peer(r.Ctx)
 	if r.App.Header == "" {
 		return web.Client{Addr: peer}
@@ -172,4 +171,4 @@ func (r *Record) Client() web.Client {
 }
 
 // Serving reports whether a limiter is at work on the request. r may be nil.
-func (r *Record) Serving() bool { return r != nil && r.depth > 0 }
+func (r *Request) Serving() bool { return r != nil && r.depth > 0 }

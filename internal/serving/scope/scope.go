@@ -2,13 +2,14 @@
 package scope
 
 import (
-	"fmt"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/valyala/fasthttp"
 
+	"github.com/limiter/limiter/internal/counting"
 	"github.com/limiter/limiter/internal/serving/clientaddr"
 	"github.com/limiter/limiter/internal/serving/request"
 	"github.com/limiter/limiter/internal/text"
@@ -30,13 +31,10 @@ type paths struct {
 
 var modes = []mode{{}, {caseSensitive: true}, {strictSlash: true}, {caseSensitive: true, strictSlash: true}}
 
-// Mistake is a value in a Config that makes no sense.
-type Mistake struct{ Field, Value, Fix string }
-
 var methodName = regexp.MustCompile(`^[A-Z][A-Z_-]*$`)
 
 // New returns nil for a Scope that covers every request.
-func New(methods, exempt, include, exclude []string) (*Scope, *Mistake) {
+func New(methods, exempt, include, exclude []string) (*Scope, error) {
 	if len(methods)+len(exempt)+len(include)+len(exclude) == 0 {
 		return nil, nil
 	}
@@ -44,7 +42,7 @@ func New(methods, exempt, include, exclude []string) (*Scope, *Mistake) {
 	for _, given := range methods {
 		method := strings.ToUpper(strings.TrimSpace(given))
 		if !methodName.MatchString(method) {
-			return nil, &Mistake{"Methods", fmt.Sprintf("%q", given), `give one method in each string, such as "POST"`}
+			return nil, counting.Invalid("Methods", strconv.Quote(given), `give one method in each string, such as "POST"`)
 		}
 		s.methods = append(s.methods, method)
 		if method == fasthttp.MethodGet {
@@ -54,18 +52,18 @@ func New(methods, exempt, include, exclude []string) (*Scope, *Mistake) {
 	for _, given := range exempt {
 		r, err := clientaddr.ParseRange(given)
 		if err != nil {
-			return nil, &Mistake{"Exempt", fmt.Sprintf("%q", given), `give an address or a CIDR range, such as "10.0.0.0/8"`}
+			return nil, counting.Invalid("Exempt", strconv.Quote(given), `give an address or a CIDR range, such as "10.0.0.0/8"`)
 		}
 		s.exempt = append(s.exempt, r)
 	}
 	return s, s.compilePaths(include, exclude)
 }
 
-func (s *Scope) compilePaths(include, exclude []string) *Mistake {
+func (s *Scope) compilePaths(include, exclude []string) error {
 	for field, patterns := range map[string][]string{"Include": include, "Exclude": exclude} {
 		for _, pattern := range patterns {
 			if err := checkPattern(pattern); err != nil {
-				return &Mistake{field, fmt.Sprintf("%q", pattern), err.Error()}
+				return counting.Invalid(field, strconv.Quote(pattern), err.Error())
 			}
 		}
 	}
@@ -90,7 +88,7 @@ func (s *Scope) Methods() []string {
 }
 
 // Covers reports whether a request is in scope, given its method and path as routed.
-func (s *Scope) Covers(r *request.Record, method, path string) bool {
+func (s *Scope) Covers(r *request.Request, method, path string) bool {
 	return (s.methods == nil || slices.Contains(s.methods, method)) &&
 		(s.paths == nil || s.coversPath(r, path)) &&
 		(s.exempt == nil || !s.exempts(r))
@@ -98,7 +96,7 @@ func (s *Scope) Covers(r *request.Record, method, path string) bool {
 
 // coversPath tries the path as routed, and then as a file server or a proxied
 // service would read it: decoded, with dots and doubled slashes resolved.
-func (s *Scope) coversPath(r *request.Record, routed string) bool {
+func (s *Scope) coversPath(r *request.Request, routed string) bool {
 	p := &s.paths[slices.Index(modes, mode{r.App.CaseSensitive, r.App.StrictRouting})]
 	if p.cover(routed, &r.Buf) {
 		return true
@@ -115,7 +113,7 @@ func (p *paths) cover(path string, buf *[]byte) bool {
 	return p.include.contains(path) && !p.exclude.contains(path)
 }
 
-func (s *Scope) exempts(r *request.Record) bool {
+func (s *Scope) exempts(r *request.Request) bool {
 	client := r.Client()
 	return !client.StandIn && s.exempt.Contains(client.Addr)
 }

@@ -22,13 +22,13 @@ type Fiber[C any] struct {
 	// StoresRefusals lists Fiber's middleware that would store a 429 and replay it.
 	StoresRefusals inspect.Middleware
 
-	App     func(C) *App
-	Routes  func(C) inspect.Routes
-	Request func(C) *fasthttp.RequestCtx
-	Context func(C) context.Context
-	Method  func(C) string
-	Path    func(C) string
-	Next    func(C) error
+	App        func(C) *App
+	Routes     func(C) inspect.Routes
+	RequestCtx func(C) *fasthttp.RequestCtx
+	Context    func(C) context.Context
+	Method     func(C) string
+	Path       func(C) string
+	Next       func(C) error
 	// Params returns the current route's path, and the names of its parameters.
 	Params func(C) (path string, names []string)
 	Param  func(c C, name string) string
