@@ -30,7 +30,7 @@ const (
 
 // Refuse sets the status and the headers for d, which stopped the request.
 func (w *Writer) Refuse(h *fasthttp.ResponseHeader, d Styled, decisions []Styled) {
-	earlier := inspect(h)
+	earlier := readEarlier(h)
 	if earlier.cacheRules {
 		for _, name := range cacheRules {
 			h.Del(name)
@@ -90,8 +90,8 @@ type earlierHeaders struct {
 	exposed                  []byte
 }
 
-// inspect makes one pass, which is quicker than to look up each name.
-func inspect(h *fasthttp.ResponseHeader) (earlier earlierHeaders) {
+// readEarlier makes one pass, which is quicker than to look up each name.
+func readEarlier(h *fasthttp.ResponseHeader) (earlier earlierHeaders) {
 	h.VisitAll(func(name, value []byte) {
 		switch string(name) {
 		case fasthttp.HeaderContentType, fasthttp.HeaderVary:
@@ -110,32 +110,22 @@ func isCacheRule(name string) bool {
 	return slices.ContainsFunc(cacheRules, func(rule string) bool { return len(rule) == len(name) && strings.EqualFold(rule, name) })
 }
 
-// exposed lists our headers, for each choice of sets.
-var exposed = func() (lists [core.NoHeaders][]byte) {
-	for sets := range core.NoHeaders {
-		list := fasthttp.HeaderRetryAfter
-		if sets&core.RateLimitHeaders != 0 {
-			list += ", RateLimit-Limit, RateLimit-Remaining, RateLimit-Reset"
-		}
-		if sets&core.XRateLimitHeaders != 0 {
-			list += ", X-RateLimit-Limit, X-RateLimit-Remaining, X-RateLimit-Reset"
-		}
-		if sets&core.IETFHeaders != 0 {
-			list += ", RateLimit-Policy, RateLimit"
-		}
-		lists[sets] = []byte(list)
-	}
-	return lists
-}()
-
 // exposing returns the headers that a script from an allowed origin may read: the app's own, and ours.
 func (w *Writer) exposing(own []byte, sets core.Headers) []byte {
-	ours := exposed[sets&^core.NoHeaders]
-	if len(own) == 0 {
-		return ours
+	b := append(w.buf[:0], own...)
+	if len(b) > 0 {
+		b = append(b, ", "...)
 	}
-	w.buf = append(w.buf[:0], own...)
-	w.buf = append(w.buf, ", "...)
-	w.buf = append(w.buf, ours...)
-	return w.buf
+	b = append(b, fasthttp.HeaderRetryAfter...)
+	if sets&core.RateLimitHeaders != 0 {
+		b = append(b, ", RateLimit-Limit, RateLimit-Remaining, RateLimit-Reset"...)
+	}
+	if sets&core.XRateLimitHeaders != 0 {
+		b = append(b, ", X-RateLimit-Limit, X-RateLimit-Remaining, X-RateLimit-Reset"...)
+	}
+	if sets&core.IETFHeaders != 0 {
+		b = append(b, ", RateLimit-Policy, RateLimit"...)
+	}
+	w.buf = b
+	return b
 }

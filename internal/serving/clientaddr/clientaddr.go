@@ -14,9 +14,6 @@ import (
 func Peer(ctx *fasthttp.RequestCtx) netip.Addr {
 	switch remote := ctx.RemoteAddr().(type) {
 	case *net.TCPAddr:
-		if len(remote.IP) == net.IPv4len {
-			return netip.AddrFrom4([4]byte(remote.IP))
-		}
 		addr, _ := netip.AddrFromSlice(remote.IP)
 		return addr.Unmap()
 	case *net.UnixAddr:

@@ -20,7 +20,7 @@ const FirstStatus = 1000
 // for each fixed start of a template, with only the routes that could match there.
 type Router struct {
 	twins   map[string]func() twin // by fixed start; each is built when it is first needed
-	lengths []bool                 // which lengths the fixed starts have
+	longest int                    // of the fixed starts
 }
 
 type twin struct {
@@ -36,8 +36,7 @@ func NewRouter(all []Endpoint, build func([]Endpoint) fasthttp.RequestHandler) *
 	for i, e := range all {
 		start := fixedStart(e.Template)
 		starts[i] = start
-		r.lengths = append(r.lengths, make([]bool, max(len(start)+1-len(r.lengths), 0))...)
-		r.lengths[len(start)] = true
+		r.longest = max(r.longest, len(start))
 		r.twins[start] = sync.OnceValue(func() twin {
 			var some []Endpoint
 			for k := range all {
@@ -70,7 +69,7 @@ var questions = sync.Pool{New: func() any { return new(question) }}
 func (r *Router) Match(method, path string) string {
 	q := questions.Get().(*question)
 	defer questions.Put(q)
-	q.path = text.Lower(append(q.path[:0], path[:min(len(path), len(r.lengths))]...))
+	q.path = text.Lower(append(q.path[:0], path[:min(len(path), r.longest+1)]...))
 	t := r.twinFor(q.path)
 	if t.handler == nil {
 		return ""
@@ -86,8 +85,8 @@ func (r *Router) Match(method, path string) string {
 
 // twinFor returns the twin of the longest fixed start that path has.
 func (r *Router) twinFor(path []byte) twin {
-	for end := min(len(path), len(r.lengths)-1); end >= 0; end-- {
-		if !r.lengths[end] || end > 0 && end < len(path) && path[end] != '/' {
+	for end := min(len(path), r.longest); end >= 0; end-- {
+		if end > 0 && end < len(path) && path[end] != '/' {
 			continue
 		}
 		if get := r.twins[string(path[:end])]; get != nil {

@@ -49,11 +49,7 @@ func (by By[C]) app(c C) *web.App {
 
 // AppendDefault appends the key of a limiter that has no key function.
 func AppendDefault(buf []byte, r *request.Request) []byte {
-	addr := r.Client().Addr
-	if addr.Is4() { // spares most requests a call
-		return keys.AppendIPv4(buf, addr.As4())
-	}
-	if key, ok := keys.AppendAddress(buf, addr, keys.DefaultV6Bits); ok {
+	if key, ok := keys.AppendAddress(buf, r.Client().Addr, keys.DefaultV6Bits); ok {
 		return key
 	}
 	return append(append(buf, keys.TagAgent), r.Ctx.Request.Header.UserAgent()...)

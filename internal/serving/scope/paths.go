@@ -66,9 +66,9 @@ func newPathSet(patterns []string, m mode) pathSet {
 	return s
 }
 
-// fold returns path in the form that contains takes, using buf if it must.
+// fold returns path in the form that contains takes. It may lie in buf.
 func (m mode) fold(path string, buf *[]byte) string {
-	if !m.caseSensitive && strings.ContainsFunc(path, func(r rune) bool { return 'A' <= r && r <= 'Z' }) {
+	if !m.caseSensitive {
 		*buf = text.Lower(append((*buf)[:0], path...))
 		path = text.String(*buf)
 	}
