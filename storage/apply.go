@@ -55,7 +55,7 @@ func (p *Penalty) wait(now int64) int64 { return max(p.BlockedUntil, p.LockedUnt
 
 // TakeAlone is [Record.Apply] for the commonest step: a single Take that has one
 // limit, on a record that is just that limit's count. It begins no lockout, and
-// knows no thresholds or changes of Anchor. It can also Peek.
+// knows no thresholds or changes of Anchor.
 func (c *Count) TakeAlone(op *Op, res *Result) (changed bool) {
 	l, u := &op.Limits[0], &res.Usages[0]
 	u.Limit = l
@@ -65,7 +65,7 @@ func (c *Count) TakeAlone(op *Op, res *Result) (changed bool) {
 	u.measure(c, op.At)
 	cost := l.CostOf(op.Cost)
 	room := u.room(cost, 1)
-	changed = op.Kind == Take && u.use(c, room*cost)
+	changed = u.use(c, room*cost)
 	res.Allowed, res.Blocked, res.Dropped, res.Passed = room == 1, false, false, false
 	u.report(c, op.At, cost, res.Allowed)
 	return changed

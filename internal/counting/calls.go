@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/limiter/limiter/core"
+	"github.com/limiter/limiter/internal/clock"
 	"github.com/limiter/limiter/internal/counting/limits"
 	"github.com/limiter/limiter/internal/keyhash"
 	"github.com/limiter/limiter/internal/text"
@@ -139,7 +140,7 @@ func (l *Limiter) Block(ctx context.Context, key core.Key, length time.Duration)
 	case l.store.OnlyIncrements():
 		return fmt.Errorf("limiter %q: an IncrementFunc cannot block a key: %w", l.Name, errors.ErrUnsupported)
 	}
-	d.Op.Penalty.BlockedUntil = d.At + length.Microseconds()
+	d.Op.Penalty.BlockedUntil = clock.Now() + length.Microseconds()
 	return l.Carry(ctx, d, new(core.Result))
 }
 

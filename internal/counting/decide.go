@@ -11,7 +11,7 @@ import (
 	"github.com/limiter/limiter/storage"
 )
 
-// Prepare reads the clock, and gives d an operation on key. There must be a limit.
+// Prepare gives d an operation on key. There must be a limit.
 func (l *Limiter) Prepare(d *Decision, kind storage.Kind, key []byte, limits []storage.Limit, cost int) {
 	if l.store.Remote() {
 		limits = l.Plan.Lasting(limits)
@@ -33,16 +33,19 @@ func (l *Limiter) begin(d *Decision, kind storage.Kind, limits []storage.Limit, 
 	if d.shared {
 		d.spareHold = nil
 	}
-	d.Limiter, d.At, d.progress, d.Err = l, clock.Now(), progress{}, nil
+	d.Limiter, d.progress, d.Err = l, progress{}, nil
 	d.Op = storage.Op{}
-	d.Op.Kind, d.Op.At, d.Op.Cost, d.Op.Limits, d.Op.Lockout = kind, d.At, cost, limits, l.lockout
+	d.Op.Kind, d.Op.Cost, d.Op.Limits, d.Op.Lockout = kind, cost, limits, l.lockout
 	if l.thresholds != nil {
 		d.Op.Thresholds, d.Answered = l.thresholds.percents, false
 	}
 }
 
-// Decide carries out d, and gives it its outcome.
+func (d *Decision) setTime(now int64) { d.At, d.Op.At = now, now }
+
+// Decide carries out d as of now, and gives it its outcome.
 func (l *Limiter) Decide(d *Decision) {
+	d.setTime(clock.Now())
 	if l.store.Ledger == nil {
 		_ = l.store.Table.Apply(d.Local, &d.Op, &d.Record, &d.Result) // a private table cannot fail
 	} else if !l.prepay.draw(d) {
@@ -84,6 +87,7 @@ func (l *Limiter) decideWithin(ctx context.Context, d *Decision) error {
 		l.Decide(d)
 		return nil
 	}
+	d.setTime(clock.Now())
 	if l.prepay.draw(d) {
 		l.conclude(d)
 		return nil

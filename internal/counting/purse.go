@@ -42,6 +42,7 @@ func (p *prepay) replace(old *purse, d *Decision, size int64) {
 	old.replaced = true
 	next := &purse{left: size}
 	p.limiter.Again(&next.paid, d, storage.Take, int(size))
+	next.paid.setTime(d.At)
 	op := &next.paid.Op
 	op.Limits = append(slices.Clip(op.Limits), storage.PrepaidLimit(mostPrepaid(d)))
 	op.Lockout, op.Thresholds = nil, nil

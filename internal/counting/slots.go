@@ -142,6 +142,7 @@ func (l *Limiter) renewAll(scheduledAt int64) {
 func (h *Hold) moveSlots(renew bool) {
 	l, d := h.limiter, h.adjustment()
 	defer d.Free()
+	d.setTime(clock.Now())
 	now := d.At
 	if l.store.Ledger != nil {
 		now += l.store.Ledger.Skew()

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/limiter/limiter/core"
+	"github.com/limiter/limiter/internal/clock"
 	"github.com/limiter/limiter/internal/stores"
 	"github.com/limiter/limiter/storage"
 )
@@ -29,8 +30,9 @@ func (l *Limiter) CanJoin() error {
 // that answers for a refusal, or nil.
 func DecideAll(ds []*Decision) (refusal *Decision) {
 	var space [MostTogether]*Decision
-	binding := space[:0]
+	binding, now := space[:0], clock.Now()
 	for _, d := range ds {
+		d.setTime(now)
 		if !d.Limiter.options.DryRun && !d.Limiter.prepay.draw(d) {
 			binding = append(binding, d)
 		}

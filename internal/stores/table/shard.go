@@ -73,32 +73,36 @@ func (sh *shard) load(hash uint64, r *storage.Record) (p place) {
 	return p
 }
 
-// takeAlone reports whether it could apply op without a Record, as it can for most requests.
-func (sh *shard) takeAlone(hash uint64, op *storage.Op, res *storage.Result) bool {
-	if op.Kind > storage.Peek || len(op.Limits) != 1 || len(res.Usages) != 1 || op.Repeats != 0 || op.Thresholds != nil || len(sh.cells) == 0 {
-		return false
+// loneCell returns a key's cell if op can be applied to that without a Record, as it can for most requests.
+func (sh *shard) loneCell(hash uint64, op *storage.Op, res *storage.Result) *cell {
+	if op.Kind != storage.Take || len(op.Limits) != 1 || len(res.Usages) != 1 || op.Repeats != 0 || op.Thresholds != nil || len(sh.cells) == 0 {
+		return nil
 	}
 	c, limit := &sh.cells[sh.find(hash, sh.home(hash))], &op.Limits[0]
 	if c.tag&(algorithmBits|last) != uint64(limit.Algorithm)|last || c.id != limit.ID || limit.Algorithm == storage.InFlight || c.ends() <= op.At {
-		return false
+		return nil
 	}
+	if limit.Algorithm == storage.Calendar && c.other != float64(limit.Anchor) {
+		return nil
+	}
+	return c
+}
+
+// takeAlone applies op to a lone cell, and reports whether that was all there was to do.
+func (sh *shard) takeAlone(c *cell, op *storage.Op, res *storage.Result) bool {
 	var count storage.Count
 	c.read(&count)
-	if count.Anchor != float64(limit.Anchor) {
-		return false
-	}
 	changed := count.TakeAlone(op, res)
 	switch {
-	case op.Kind == storage.Peek:
 	case !res.Allowed && (changed || len(op.Lockout) > 0):
 		return false
 	case !res.Allowed && c.tag&refused == 0:
 		c.tag |= refused
-	case changed && count.Time == c.time && limit.Algorithm != storage.Bucket:
+	case changed && count.Time == c.time && count.Algorithm != storage.Bucket:
 		c.used = count.Used
 	case changed:
 		flags := c.tag & (last | refused)
-		c.setCount(hash, &count)
+		c.setCount(c.tag, &count)
 		c.tag |= flags
 		sh.latest = max(sh.latest, c.ends())
 	}

@@ -70,7 +70,7 @@ func (t *Table) Apply(hash uint64, op *storage.Op, r *storage.Record, res *stora
 		return err
 	}
 	r.Clear()
-	if t.shared != nil || !sh.takeAlone(hash, op, res) {
+	if c := sh.loneCell(hash, op, res); t.shared != nil || c == nil || !sh.takeAlone(c, op, res) {
 		t.apply(i, hash, op, r, res)
 	}
 	if t.shared == nil {

@@ -37,17 +37,36 @@ func TakeTogether(takes []Take) error {
 			}
 		}
 	}
-	storage.Together(len(takes), func(i int, kind storage.Kind) bool {
-		t := &takes[i]
-		t.Op.Kind = kind
-		t.Record.Clear()
-		if t.Table.shared != nil || !t.Table.shards[t.shard()].takeAlone(t.Hash, t.Op, t.Result) {
+	if !takeAllAlone(takes) {
+		storage.Together(len(takes), func(i int, kind storage.Kind) bool {
+			t := &takes[i]
+			t.Op.Kind = kind
+			t.Record.Clear()
 			t.Table.apply(t.shard(), t.Hash, t.Op, t.Record, t.Result)
-		}
-		return t.Result.Allowed
-	})
+			return t.Result.Allowed
+		})
+	}
 	unlockAll(takes)
 	return nil
+}
+
+// takeAllAlone spares the commonest takes the peek. It changes nothing unless it admits them all.
+func takeAllAlone(takes []Take) bool {
+	if len(takes) == 0 {
+		return true
+	}
+	t := &takes[0]
+	sh := &t.Table.shards[t.shard()]
+	c := sh.loneCell(t.Hash, t.Op, t.Result)
+	if c == nil || t.Table.shared != nil {
+		return false
+	}
+	before := *c
+	if sh.takeAlone(c, t.Op, t.Result) && t.Result.Allowed && takeAllAlone(takes[1:]) {
+		return true
+	}
+	*c = before
+	return false
 }
 
 func unlockAll(takes []Take) {
