@@ -83,7 +83,7 @@ func (c *call) encode() {
 	}
 
 	// A byte for each key says which of the operations is its own.
-	b := make([]byte, len(c.entries), len(c.entries)+192)
+	b := make([]byte, len(c.entries), len(c.entries)+384)
 	b = appendNumbers(append(b, asks), now, c.plannedAt+skew)
 	ops := make([]*batch.Entry, 0, 16)
 	for i := range c.entries {
@@ -103,11 +103,15 @@ func (c *call) encode() {
 }
 
 func appendOp(b []byte, e *batch.Entry) []byte {
-	start, op := len(b), &e.Op
-	b = append(b, byte(op.Kind), flag(e.Recurs), flag(e.Joined), 0, byte(len(op.Thresholds)))
-	b = appendNumbers(b, 1+op.Repeats)
-	items, size := start+3, len(b)
-	b = append(b, 0, 0, 0, 0)
+	op := &e.Op
+	b = append(b, flag(e.Joined), flag(e.Recurs))
+	windows, ends := len(b), len(b)+1
+	b = append(b, 0, 0, 0, 0, 0)
+	b, count := appendShortcuts(b, op)
+	b[windows] = count
+
+	items := len(b) + 1
+	b = appendNumbers(append(b, byte(op.Kind), 0, byte(len(op.Thresholds))), 1+op.Repeats)
 	b = appendNumbers(b, op.Thresholds...)
 	for i := range op.Limits {
 		if l := &op.Limits[i]; op.Kind == storage.Take && l.Algorithm != storage.Unlimited {
@@ -124,7 +128,7 @@ func appendOp(b []byte, e *batch.Entry) []byte {
 	if p := &op.Penalty; op.Kind > storage.Peek {
 		b = appendNumbers(b, p.BlockedUntil, p.LockedUntil, p.Lockouts, int64(flag(p.Offending)), op.Seal)
 	}
-	binary.LittleEndian.PutUint32(b[size:], uint32(len(b)-start))
+	binary.LittleEndian.PutUint32(b[ends:], uint32(len(b)))
 	return b
 }
 
@@ -132,16 +136,13 @@ func appendOp(b []byte, e *batch.Entry) []byte {
 func appendItem(b []byte, change storage.Change, now int64) []byte {
 	l := change.Limit
 	start, end := now, now+l.Window // of a window that opens now
-	size, other := min(l.Size(), storage.MaxCount), change.Mark.Returned
+	other := change.Mark.Returned
 	if l.Algorithm == storage.Calendar {
 		start, end = l.PeriodAt(now)
 		other = float64(l.Anchor)
 	}
-	if l.Soft {
-		size = storage.MaxCount
-	}
 	b = append(binary.LittleEndian.AppendUint32(b, l.ID), byte(l.Algorithm))
-	b = appendNumbers(b, size, change.Amount, l.Max, end-start, end, change.Mark.Time)
+	b = appendNumbers(b, sizeOf(l), change.Amount, l.Max, end-start, end, change.Mark.Time)
 	b = appendNumbers(b, change.Mark.Missing, other)
 	return l.AppendDescription(b)
 }

@@ -1,16 +1,16 @@
 -- The change that storage.Record.Apply makes. This is the body of a function in
 -- redis.lua, which has the variables that it does not declare.
-local TAKE, ADOPT, GRANT, UNBLOCK, RESET = 0, 4, 5, 6, 7
+local TAKE, PEEK, ADOPT, GRANT, UNBLOCK, RESET = 0, 1, 4, 5, 6, 7
 local CALENDAR, SLIDING, IN_FLIGHT, BUCKET = 1, 2, 3, 4
 local MAX_COUNT, MOST_COUNTS, DAY, LONGEST, SLACK = 2^53 - 1, 16, 864e8, 315576e10, 1 / 1024
 local PREPAID = 0x70726570
 local HEAD, COUNT = '<Bddddd', '<I4BBdddddHB'
-local min, max = math.min, math.max
+local min, max, sub = math.min, math.max, string.sub
 
 -- An operation is a list of items: a limit, and an amount to take from it. The first
 -- item of each limit also holds the count of the key at hand.
 local function readOp(from)
-  local kind, _, _, items, thresholds, requests, _, at = read('<BBBBBdI4', input, from)
+  local kind, items, thresholds, requests, at = read('<BBBd', input, from)
   local op = {kind = kind, requests = requests, byID = {}, thresholds = thresholds, thresholdsAt = at, guessed = 0, steps = 0, stepsAt = 0}
   at = at + 8 * thresholds
   for i = 1, items do
@@ -297,22 +297,18 @@ end
 -- A TTL only cleans up, a second late for the clocks left uncorrected.
 local function ttl(microseconds) return string.format('%d', math.floor(microseconds / 1000) + 1000) end
 
-local ops = {}
-
-local function opAt(from)
-  ops[from] = ops[from] or readOp(from)
-  return ops[from]
+local function opOf(i)
+  local op = ops[sizes[i]]
+  op.whole = op.whole or readOp(op[REST])
+  return op.whole
 end
 
--- fits reports whether a take would be admitted.
-local function fits(value, from)
-  local op = opAt(from)
+local function fits(value, op)
   return load(value, op) and blocked <= now and locked <= now and roomFor(op) == op.requests
 end
 
 -- step returns the value that it leaves.
-local function step(key, value, from)
-  local op = opAt(from)
+local function step(key, value, op)
   local wasLast = load(value, op)
   if not wasLast and op.kind == RESET then wasLast = load('', op) end
   if not wasLast or not (op.kind == TAKE and take(op) or op.kind ~= TAKE and amend(op)) then
@@ -331,4 +327,14 @@ local function step(key, value, from)
   return record
 end
 
-return step, fits
+-- This makes the steps for some of the keys. Several are takes, as in storage.Together.
+return function(first, last)
+  local vetoed = false
+  for i = first, first < last and last or 0 do
+    vetoed = vetoed or not fits(found[i], opOf(i))
+  end
+  for i = first, last do
+    local op = opOf(i)
+    if op.kind ~= PEEK and not (vetoed and fits(found[i], op)) then written[keys[i]] = step(keys[i], found[i], op) end
+  end
+end

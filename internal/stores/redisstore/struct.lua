@@ -1,11 +1,11 @@
 -- Goes before redis.lua on a server whose Lua has no struct library, such as
--- miniredis. It has the little-endian fields that redis.lua uses: the integers
--- B, H and I4, and d, a double.
+-- miniredis. It has the little-endian fields that redis.lua uses: the integers B, H and
+-- I4, the double d, the skipped byte x, and c, a string whose length c0 takes from the field before.
 local struct = {}
 
-local sizes = {B = 1, H = 2, I = 4, d = 8}
+local sizes = {B = 1, H = 2, I = 4, d = 8, x = 1}
 
-local function fields(layout) return string.gmatch(layout, '[BHId]') end
+local function fields(layout) return string.gmatch(layout, '([BHIdxc])(%d*)') end
 
 local function bigEndian(n, size)
   local text = ''
@@ -55,10 +55,12 @@ end
 
 function struct.unpack(layout, text, from)
   local values, at = {}, from or 1
-  for field in fields(layout) do
-    local size = sizes[field]
+  for field, length in fields(layout) do
+    local size = sizes[field] or length == '0' and table.remove(values) or tonumber(length)
     local part = string.sub(text, at, at + size - 1)
-    values[#values + 1] = field == 'd' and readDouble(part) or number(string.reverse(part))
+    if field ~= 'x' then
+      values[#values + 1] = field == 'c' and part or field == 'd' and readDouble(part) or number(string.reverse(part))
+    end
     at = at + size
   end
   values[#values + 1] = at
