@@ -143,7 +143,7 @@ func (l *Limiter) HashOf(key Key, limits ...Limit) (KeyHash, error) {
 	return l.inner().HashOf(key, limits)
 }
 
-// Shutdown frees the slots that this process holds, writes back what it counted while
+// Shutdown frees this process's slots and prepaid units, writes back what it counted while
 // the store was down, and waits for OnThreshold. It keeps trying until ctx ends, and then
 // says what was left. Call it when no more work is coming. The Limiter still works afterwards.
 func (l *Limiter) Shutdown(ctx context.Context) error { return l.inner().Shutdown(ctx) }

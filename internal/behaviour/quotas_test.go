@@ -119,7 +119,7 @@ func TestAGrantThatFailsIsNotKept(t *testing.T) {
 		store.set(refuses)
 		for want, limit := range map[string]limiter.Limit{
 			"connection refused": {Max: 1}, "cannot raise a bucket": {Max: 1, Burst: 1}, "InFlight": {Max: 1, InFlight: true},
-			"Unlimited": limiter.Unlimited, "no Period": {Max: 1, Anchor: time.Now()},
+			"Unlimited": limiter.Unlimited, "no Period": {Max: 1, Anchor: time.Now()}, "different counts": {Max: 1, Name: "minute"},
 		} {
 			if err := l.Grant(t.Context(), clientKey, 5, limit); err == nil || !strings.Contains(err.Error(), want) {
 				t.Errorf("got %v, want %q", err, want)

@@ -146,7 +146,7 @@ func (l *Limiter) Block(ctx context.Context, key core.Key, length time.Duration)
 
 // Grant raises one of a key's limits until its window or period ends.
 func (l *Limiter) Grant(ctx context.Context, key core.Key, amount int, limit core.Limit) error {
-	granted, mistake := l.Plan.Exactly(limit)
+	granted, mistake := l.Plan.Exactly(limit, l.options.givesAllLimits())
 	switch {
 	case amount <= 0:
 		return fmt.Errorf("limiter: cannot grant %d: give an amount above 0", amount)

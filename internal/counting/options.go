@@ -113,10 +113,12 @@ func (o *Options) checkIncrements(plan *limits.Plan) error {
 	return nil
 }
 
+func (o *Options) givesAllLimits() bool { return !o.Chooses && (len(o.Limits) > 0 || o.Max > 0) }
+
 // onlyHas reports whether the Config gives all the limits, and each is of a kind.
 func (o *Options) onlyHas(plan *limits.Plan, kind func(storage.Limit) bool) bool {
 	other := func(limit storage.Limit) bool { return !kind(limit) }
-	return plan != nil && !o.Chooses && (len(o.Limits) > 0 || o.Max > 0) && !slices.ContainsFunc(plan.Defaults, other)
+	return plan != nil && o.givesAllLimits() && !slices.ContainsFunc(plan.Defaults, other)
 }
 
 func (o *Options) checkLockout(plan *limits.Plan) error {

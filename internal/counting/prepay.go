@@ -24,7 +24,7 @@ const (
 
 // prepay admits busy keys from units that the store has counted in advance. All the instances
 // together hold at most a hundredth of a limit, which the store sees to. There are at most
-// 16,384 purses, at about a kilobyte each.
+// 16,384 purses, at under 2 KB each.
 type prepay struct {
 	limiter *Limiter
 	open    atomic.Int64 // purses that are being filled, or whose units are not back

@@ -116,10 +116,17 @@ func (p *Plan) Choose(limits []core.Limit, scratch *[]storage.Limit, limiter str
 	return *scratch
 }
 
-// Exactly returns one limit as it is, whatever the environment says.
-func (p *Plan) Exactly(limit core.Limit) (list []storage.Limit, err error) {
+// Exactly returns one limit as it is, whatever the environment says. onlyDefaults says that no others are in use.
+func (p *Plan) Exactly(limit core.Limit, onlyDefaults bool) (list []storage.Limit, err error) {
 	if mistake := p.add(&list, limit); mistake != "" {
 		return nil, errors.New("the Limit makes no sense: " + mistake)
+	}
+	otherName := func(known storage.Limit) bool {
+		return known.Algorithm == list[0].Algorithm && known.Window == list[0].Window
+	}
+	sameCount := func(known storage.Limit) bool { return known.ID == list[0].ID }
+	if i := slices.IndexFunc(p.Defaults, otherName); i >= 0 && onlyDefaults && !slices.ContainsFunc(p.Defaults, sameCount) {
+		return nil, fmt.Errorf("the Limit has the Name %q, and the Config's has %q, so they are different counts", list[0].Name, p.Defaults[i].Name)
 	}
 	return list, nil
 }

@@ -6,7 +6,7 @@
 // judged by the view. What was never sent is also kept apart, as a debt, which is
 // paid in the background or before the key's next request.
 //
-// There are at most as many debts as the view has keys, at about 150 bytes each.
+// There are at most as many debts as the view has keys, at about 220 bytes each.
 package ledger
 
 import (
