@@ -8,15 +8,15 @@ import (
 )
 
 var (
-	//go:embed page.html
+	//go:embed page/page.html
 	html string
-	//go:embed page.css
+	//go:embed page/page.css
 	css string
-	//go:embed page.js
+	//go:embed page/page.js
 	commonScript string
-	//go:embed live.js
+	//go:embed page/live.js
 	liveScript string
-	//go:embed lookup.js
+	//go:embed page/lookup.js
 	lookupScript string
 
 	script = commonScript + liveScript + lookupScript
