@@ -3,12 +3,14 @@ package dashboard_test
 import (
 	"fmt"
 	"log"
+	"os"
 	"strings"
 
 	"github.com/gofiber/fiber/v2"
 
 	"github.com/limiter/limiter"
 	"github.com/limiter/limiter/dashboard"
+	"github.com/limiter/limiter/storage/backend"
 )
 
 func Example() {
@@ -19,6 +21,20 @@ func Example() {
 	}
 	app.Get("/admin/limits", board.Handler())
 	app.Use(limiter.New(limiter.Config{Name: "api", Observer: board}))
+}
+
+func ExampleConfig_storage() {
+	store, err := backend.Open(os.Getenv("REDIS_URL"))
+	if err != nil {
+		log.Fatal(err)
+	}
+	board, err := dashboard.New(isStaff, dashboard.Config{Storage: store})
+	if err != nil {
+		log.Fatal(err)
+	}
+	app := fiber.New()
+	app.Get("/admin/limits", board.Handler())
+	app.Use(limiter.New(limiter.Config{Name: "api", Storage: store, Observer: board}))
 }
 
 func isStaff(c *fiber.Ctx) bool { return c.Locals("role") == "support" || c.Locals("role") == "admin" }

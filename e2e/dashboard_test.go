@@ -8,7 +8,9 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"testing"
+	"time"
 
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
@@ -59,7 +61,7 @@ func TestDashboardShowsTraffic(t *testing.T) {
 	url := listen(t, app)
 	p := openTab(t, url+pagePath)
 	p.shows("#limiters", "site 1,000 per minute address every path", "2 per 15 min", "GET "+longRoute, "Dry run")
-	p.shows("body", "Live", "No refusals yet")
+	p.shows("body", "Live", "This page shows only one instance", "Other instances were not checked")
 	p.save("empty")
 
 	repeat(t, 2, url+"/trial", "198.51.100.1")
@@ -98,7 +100,7 @@ func TestDashboardShowsTraffic(t *testing.T) {
 	}
 }
 
-func TestDashboardBlocksAndUnblocks(t *testing.T) {
+func TestDashboardBlocksAndClears(t *testing.T) {
 	t.Parallel()
 	board, app := newDashboard(t, dashboard.Config{Manage: func(c *fiber.Ctx) bool { return c.Query("role") == "admin" }}), behindProxy()
 	var urls sync.Map
@@ -125,22 +127,23 @@ func TestDashboardBlocksAndUnblocks(t *testing.T) {
 		p.lookUp(" hunter2 ")
 	}
 	visit(pagePath)
-	p.shows("#standings", "Refused: over the limit until", "0 left (2 per hour)")
+	p.shows("#standings", "Refused: over the limit until", "2 per hour 2 used, 0 left")
 	p.want(`document.querySelectorAll("#standings button").length`, "0")
 
 	visit("/get/limits?token=letmein&role=admin")
-	p.press(`[aria-label="Unblock: api"]`)
+	p.press(`[aria-label="Clear counts: api"]`)
 	p.press("#proceed")
-	p.shows("#found", "mount it with app.All")
+	p.shows("#receipt", "Nothing was changed", "mount it with app.All")
 
 	visit(pagePath + "&role=admin")
-	p.press(`[aria-label="Unblock: api"]`)
-	p.shows("dialog", "Unblock hunter2?")
+	p.press(`[aria-label="Clear counts: api"]`)
+	p.shows("dialog", "Clear the counts of hunter2?")
 	p.do(chromedp.KeyEvent(kb.Enter)) // the focus starts on Cancel
 	wantStatus(1, 429)
-	p.press(`[aria-label="Unblock: api"]`)
+	p.press(`[aria-label="Clear counts: api"]`)
 	p.press("#proceed")
-	p.shows("#found", "Unblocked.", "refused by none")
+	p.shows("#receipt", "Cleared in api.")
+	p.shows("#found", "is not being refused by api. Refusals in the last 5 minutes: 2, by api.", "Any other instance has its own counts")
 	wantStatus(1, 200)
 
 	p.view(375, "dark", chromedp.EmulateMobile, chromedp.EmulateTouch)
@@ -150,12 +153,43 @@ func TestDashboardBlocksAndUnblocks(t *testing.T) {
 	p.do(chromedp.KeyEvent(kb.ArrowDown))
 	p.save("confirm")
 	p.do(chromedp.Tap("#proceed"))
-	p.shows("#standings", "Blocked or locked out", "in 6 hours")
+	p.shows("#standings", "Blocked until", "in 6 hours")
+	p.shows("#blocks", "in 6 hours", "an operator at")
 	wantStatus(1, 429)
 	for requested := range urls.Range {
 		if strings.Contains(requested.(string), "hunter2") {
 			t.Errorf("the key is in %s", requested)
 		}
+	}
+}
+
+func TestDashboardBlocksWhileTheStoreHangs(t *testing.T) {
+	t.Parallel()
+	redis := testserver.StartRedis(t)
+	store := testserver.Storage(t, redis.Addr)
+	board, app := newDashboard(t, dashboard.Config{Storage: store, Manage: hasToken}), behindProxy()
+	app.All("/ops/limits", board.Handler())
+	app.Get("/api", limiter.New(limiter.Config{Name: "api", Storage: store, StorageTimeout: 3 * time.Second, Observer: board}), ok)
+	url := listen(t, app)
+	p := openTab(t, url+pagePath)
+	p.shows("#status", "Live")
+	p.lookUp("203.0.113.5")
+	p.press(`[aria-label="Block: api"]`)
+	p.shows("dialog", "Nothing is counted for this key in api")
+	p.tabTo("#proceed")
+
+	signal(t, redis, syscall.SIGSTOP)
+	p.do(chromedp.KeyEvent(kb.Enter))
+	p.shows("#receipt", "Waiting for an answer", "Not confirmed in api.", "once the store is back")
+	p.shows("#sharing", "This page shows only one instance", "cannot be read")
+	p.shows("#blocks", "Not confirmed")
+	p.save("hangs")
+
+	signal(t, redis, syscall.SIGCONT)
+	p.shows("#status", "Live")
+	p.shows("#blocks", "in 60 min an operator at")
+	if got := repeat(t, 1, url+"/api", "203.0.113.5"); got != 429 {
+		t.Errorf("the customer gets %d, want 429", got)
 	}
 }
 
@@ -172,7 +206,9 @@ func TestDashboardThroughAnOutage(t *testing.T) {
 	p.want(`document.querySelectorAll("#stores tbody tr").length`, "1")
 
 	redis.Kill() // and no request finds out
-	p.shows("#banner", "Redis is down, since", "For api, each process counts by itself.", "For payments, every request gets a 503.")
+	p.shows("#banner", "Redis is down, since")
+	p.want(`(scrollTo(0, 1e4), [scrollY > 0, byId("banner").getBoundingClientRect().top > 0, byId("status").textContent])`, "true,true,Store down")
+	p.shows("#warnings", "For api, each process counts by itself.", "For payments, every request gets a 503.")
 	repeat(t, 3, url+"/pay", "203.0.113.5")
 	p.refresh()
 	p.shows(".legend", "0 admitted 0 refused 3 got a 503")
@@ -185,7 +221,7 @@ func TestDashboardThroughAnOutage(t *testing.T) {
 	redis.Restart()
 	p.shows("#stores", "Redis Working")
 	p.shows("#outages", ", after ")
-	p.want(`[document.querySelectorAll("#outages tbody tr").length, document.querySelector("#banner").hidden]`, "1,true")
+	p.want(`[document.querySelectorAll("#outages tbody tr").length, byId("banner").checkVisibility()]`, "1,false")
 }
 
 func TestDashboardSaysWhenItIsNotLive(t *testing.T) {
@@ -223,15 +259,19 @@ func TestDashboardUnderPrefork(t *testing.T) {
 	p.shows(".legend", "100 admitted 300 refused")
 	p.shows("#sharing", "all the app's Prefork processes")
 
-	_, answers := flood(t, fresh, 40, f.url+"/limits?data")
-	for answer := range answers {
-		if !strings.Contains(answer, `"admitted":400,`) || !strings.Contains(answer, `"count":300,`) || !strings.Contains(answer, `"refusals":300,`) {
-			t.Fatalf("a child answered %s", answer)
+	p.want(`document.querySelectorAll("#instances tbody tr").length`, "4")
+	testserver.Eventually(t, patient, "every child to show the same", func() bool {
+		_, answers := flood(t, fresh, 40, f.url+"/limits?data")
+		for answer := range answers {
+			if !strings.Contains(answer, `"admitted":400,`) || !strings.Contains(answer, `"count":300,`) || !strings.Contains(answer, `"refusals":300,`) {
+				return false
+			}
 		}
-	}
+		return true
+	})
 	p.lookUp("127.0.0.1")
-	p.press(`[aria-label^="Unblock"]`)
+	p.press(`[aria-label^="Clear counts"]`)
 	p.press("#proceed")
-	p.shows("#found", "Unblocked.")
+	p.shows("#receipt", "Cleared in GET /watched #2.")
 	wantAdmitted(t, fresh, 120, 100, f.url+"/watched")
 }

@@ -20,16 +20,9 @@ import (
 // TestDashboardOfFiveMinutes makes the manual's picture: with -screenshots, copy
 // manual.png to docs/dashboard.png.
 func TestDashboardOfFiveMinutes(t *testing.T) {
-	board, app := newDashboard(t, dashboard.Config{Manage: hasToken}), behindProxy()
-	account := func(c *fiber.Ctx) string { return c.Get("Account") }
-	app.All("/ops/limits", board.Handler())
-	app.Use("/api", limiter.New(limiter.Config{Name: "api", Max: 60, Window: "10s", Observer: board}))
-	app.Get("/api/search", limiter.New(limiter.Config{Name: "search", Max: 10, DryRun: true, Observer: board}), ok)
-	app.Get("/api/*", ok)
-	app.Post("/sign-in", limiter.New(limiter.Config{
-		Name: "failed-logins", Max: 5, Window: "15m", KeyGenerator: account, Observer: board, Storage: testserver.Storage(t, testserver.StartRedis(t).Addr),
-	}), ok)
-	handler := app.Handler()
+	redis := testserver.StartRedis(t)
+	app := pictured(t, redis)
+	handlers := []fasthttp.RequestHandler{app.Handler(), pictured(t, redis).Handler()}
 	send := func(n int, address, method, path string) {
 		for range n {
 			var ctx fasthttp.RequestCtx
@@ -38,7 +31,7 @@ func TestDashboardOfFiveMinutes(t *testing.T) {
 			ctx.Request.Header.SetMethod(method)
 			ctx.Request.Header.Set("X-Forwarded-For", address)
 			ctx.Request.Header.Set("Account", "ada@example.com")
-			handler(&ctx)
+			handlers[len(address)%2](&ctx)
 		}
 	}
 
@@ -63,9 +56,25 @@ func TestDashboardOfFiveMinutes(t *testing.T) {
 
 	p := openTab(t, listen(t, app)+pagePath)
 	p.shows("#keys", "203.0.113.66 41 from there 192.0.2.17 2 from there")
+	p.lookUp("mallory@example.com")
+	p.confirm("Block: failed-logins", "Stolen account")
+	p.shows("#blocks", "sam@example.com Stolen account")
 	p.lookUp("ada@example.com")
 	p.shows("#found", "is refused by failed-logins")
+	p.shows("#stores", "Redis Working all 2 instances")
 	p.eval("document.activeElement.blur()")
 	p.view(1200, "light")
 	p.save("manual")
+}
+
+func pictured(t *testing.T, redis *testserver.Redis) *fiber.App {
+	store, app := testserver.Storage(t, redis.Addr), behindProxy()
+	board := newDashboard(t, dashboard.Config{Storage: store, Manage: hasToken, Operator: func(*fiber.Ctx) string { return "sam@example.com" }})
+	account := func(c *fiber.Ctx) string { return c.Get("Account") }
+	app.All("/ops/limits", board.Handler())
+	app.Use("/api", limiter.New(limiter.Config{Name: "api", Max: 60, Window: "10s", Observer: board}))
+	app.Get("/api/search", limiter.New(limiter.Config{Name: "search", Max: 10, DryRun: true, Observer: board}), ok)
+	app.Get("/api/*", ok)
+	app.Post("/sign-in", limiter.New(limiter.Config{Name: "failed-logins", Max: 5, Window: "15m", KeyGenerator: account, Observer: board, Storage: store}), ok)
+	return app
 }

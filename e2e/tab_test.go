@@ -92,7 +92,7 @@ func (p tab) refresh() {
 // tabTo presses Tab until the focus is on a match for selector.
 func (p tab) tabTo(selector string) {
 	p.t.Helper()
-	for range 30 {
+	for range 60 {
 		if p.eval(fmt.Sprintf("document.activeElement.matches(%q)", selector)) == "true" {
 			return
 		}
@@ -113,6 +113,30 @@ func (p tab) lookUp(text string) {
 	p.eval(`document.activeElement.value = ""`)
 	p.do(chromedp.KeyEvent(text), chromedp.KeyEvent(kb.Enter))
 	p.shows("#found", ", "+strings.TrimSpace(text)+" ")
+}
+
+// confirm presses a button, and then the dialog's, once that has shown texts.
+func (p tab) confirm(label, reason string, texts ...string) {
+	p.t.Helper()
+	button := fmt.Sprintf("[aria-label^=%q]", label)
+	p.shows(button, strings.Split(label, ":")[0])
+	p.press(button)
+	p.shows("dialog", texts...)
+	p.tabTo("#reason")
+	p.do(chromedp.KeyEvent(reason))
+	p.save("dialog " + label)
+	p.press("#proceed")
+}
+
+// wantNoWordBroken finds words that run over two lines, unless they are very long.
+func (p tab) wantNoWordBroken() {
+	p.t.Helper()
+	p.want(`[...document.querySelectorAll("td div:not(.long)")].flatMap(line => [...line.textContent.matchAll(/\w+/g)].filter(word => {
+		const range = new Range();
+		range.setStart(line.firstChild, word.index);
+		range.setEnd(line.firstChild, word.index + word[0].length);
+		return range.getClientRects().length > 1;
+	})).concat(document.documentElement.scrollWidth > innerWidth ? ["the page is too wide"] : [])`, "")
 }
 
 func (p tab) view(width int64, scheme string, options ...chromedp.EmulateViewportOption) {

@@ -1,6 +1,7 @@
 package limiter_test
 
 import (
+	"encoding/json"
 	"io"
 	"net/http"
 	"os"
@@ -83,25 +84,33 @@ func TestPreforkChildrenAreRestarted(t *testing.T) {
 		}
 	}
 
+	send(60)
+	f.dashboardShows(`"admitted":60,"refused":0,"wouldRefuse"`) // a child takes with it what it has not reported
 	for pid := range f.children() {
-		send(15)
 		f.kill(pid)
+		f.children()
 	}
-	send(15)
 	f.killHoldingALock()
 	send(150)
 	if admitted != 70 {
 		t.Errorf("%d admitted, want 70", admitted)
 	}
-	f.dashboardShows(`"admitted":70,"refused":140,`)
+	f.dashboardShows(`"admitted":70,"refused":140,"wouldRefuse"`)
 }
 
+// dashboardShows waits for each child to agree, and so for each to have reported.
 func (f family) dashboardShows(want string) {
-	resp, err := http.Get(f.url + "/limits?data")
-	testserver.Must(f, err)
-	defer resp.Body.Close()
-	data, err := io.ReadAll(resp.Body)
-	if err != nil || !strings.Contains(string(data), want) {
-		f.Errorf("want %s in %s, %v", want, data, err)
-	}
+	agree := map[string]bool{}
+	testserver.Eventually(f, time.Minute, "the dashboard to show "+want, func() bool {
+		client := http.Client{Transport: &http.Transport{DisableKeepAlives: true}}
+		resp, err := client.Get(f.url + "/limits?data")
+		testserver.Must(f, err)
+		defer resp.Body.Close()
+		data, _ := io.ReadAll(resp.Body)
+		var child struct{ Name string }
+		if json.Unmarshal(data, &child) == nil && strings.Contains(string(data), want) {
+			agree[child.Name] = true
+		}
+		return len(agree) == 3
+	})
 }

@@ -95,7 +95,7 @@ func TestCRM(t *testing.T) {
 		testserver.Must(t, err)
 		defer resp.Body.Close()
 		found, err := io.ReadAll(resp.Body)
-		if err != nil || !strings.Contains(string(found), "9,998 left (monthly") || !strings.Contains(string(found), "58 left (60 per 10 s)") {
+		if err != nil || !strings.Contains(string(found), "2 used, 9,998 left") || !strings.Contains(string(found), "2 used, 58 left") {
 			t.Errorf("%s, %v", found, err)
 		}
 	})

@@ -85,20 +85,20 @@ func TestDashboardListsLimitersBeforeTraffic(t *testing.T) {
 	app.Get("/wrapped", func(c *fiber.Ctx) error { return wrapped(c) }, ok)
 	o := operator{t, serve(app)}
 
-	const memory = "This process's memory"
+	const memory = "The process's memory"
 	rows := o.data().Limiters
 	for i, want := range []string{
-		"{api user, or else address " + memory + " [10 per second, in bursts of up to 20 quota: 100,000 per calendar month] [only /api/* except /api/health] false false 0 0}",
-		"{POST /forms/:org the path's :org and address " + memory + " [3 per minute] [POST /forms/:org] false true 0 0}",
-		"{SEARCH_LIMIT address " + memory + " [None] [GET /search] true false 0 0}",
-		"{plans the header X-API-Key " + memory + " [Varies: the app chooses for each request] [/plans] false false 0 0}",
+		"{api user, or else address " + memory + " [10 per second, in bursts of up to 20 quota: 100,000 per calendar month] [only /api/* except /api/health] false false 0 0 0}",
+		"{POST /forms/:org the path's :org and address " + memory + " [3 per minute] [POST /forms/:org] false true 0 0 0}",
+		"{SEARCH_LIMIT address " + memory + " [None] [GET /search] true false 0 0 0}",
+		"{plans the header X-API-Key " + memory + " [The app chooses for each request otherwise 5 per minute] [/plans] false false 0 0 0}",
 	} {
 		equal(t, fmt.Sprint(rows[i]), want)
 	}
 	equal(t, strings.Contains(rows[4].Name, "TestDashboardListsLimitersBeforeTraffic"), true)
 	equal(t, rows[4].Limits[0], "7 per 90 s")
 	o.expect(t, "200", at("GET /wrapped"))
-	equal(t, fmt.Sprint(o.data().Limiters[4]), "{7/1m30s address "+memory+" [7 per 90 s] [] false false 1 0}")
+	equal(t, fmt.Sprint(o.data().Limiters[4]), "{7/1m30s address "+memory+" [7 per 90 s] [] false false 1 0 0}")
 }
 
 func TestDashboardBlamesTheRightAddress(t *testing.T) {
@@ -119,6 +119,74 @@ func TestDashboardBlamesTheRightAddress(t *testing.T) {
 		equal(t, data.Latest[1].Count, 3)
 		equal(t, data.Latest[0].Limit, "1 per 15 min")
 		equal(t, data.Latest[0].WaitTo-data.Latest[0].Time, (14 * time.Minute).Milliseconds())
+	})
+}
+
+func TestDashboardCountsEachKeyAtEachAddress(t *testing.T) {
+	o, _ := watching(t, dashboard.Config{}, limiter.Config{Name: "api", LimitFunc: refuseAll, Key: limiter.ByHeader("K")})
+	for range 10 {
+		for key := range 6 {
+			o.expect(t, "429", get(fmt.Sprint("K: ", key)))
+		}
+	}
+	data := o.data()
+	var counts []int
+	for _, row := range data.Latest {
+		counts = append(counts, row.Count)
+	}
+	equal(t, fmt.Sprint(counts, " and ", data.NotInLatest, " left out"), "[10 10 10 10 10] and 10 left out")
+	equal(t, len(o.find(client).Refusals), 6)
+
+	for range 5 {
+		for host := range 5 {
+			o.expect(t, "429", from(fmt.Sprint("203.0.113.", host), "K: roams"))
+		}
+	}
+	data = o.data()
+	equal(t, data.Keys[0].Refusals, 25)
+	equal(t, fmt.Sprint(data.Keys[0].Sources), "[{203.0.113.4 5} {203.0.113.3 5} {203.0.113.2 5}]")
+	equal(t, data.AtLeast, false)
+}
+
+func TestDashboardShowsFallbackLockoutAndUnlimited(t *testing.T) {
+	plans := map[string][]limiter.Limit{"staff": {limiter.Unlimited}}
+	o, _ := watching(t, dashboard.Config{}, limiter.Config{
+		Name: "api", Max: 2, Window: "1h", Lockout: []time.Duration{15 * time.Minute, time.Hour},
+		LimitsFunc: func(c *fiber.Ctx) []limiter.Limit { return plans[c.Get("Plan")] },
+	})
+	o.expect(t, "200 200 200 200", get(), get("Plan: staff"))
+	row := o.data().Limiters[0]
+	equal(t, strings.Join(row.Limits, "; "), "The app chooses for each request; otherwise 2 per hour; Locks out for 15 min, then 1 hour")
+	equal(t, fmt.Sprint(row.Admitted, " admitted, ", row.Unlimited, " unlimited"), "1 admitted, 3 unlimited")
+}
+
+func TestDashboardHasARowForEachLimiterOfAll(t *testing.T) {
+	app, board := appWithDashboard(t)
+	user := mustLimiter(t, limiter.Config{Name: "user", Max: 2, Window: "1h", Key: limiter.ByHeader("K"), Observer: board})
+	org := mustLimiter(t, limiter.Config{Name: "org", Max: 3, Window: "2h", Observer: board})
+	app.Get("/", limiter.All(user, org), ok)
+	o := operator{t, serve(app)}
+	o.expect(t, "200 200 429", get("K: ada"))
+	o.expect(t, "200 429", get("K: bob"))
+	o.expect(t, "429", get("K: ada")) // both refuse
+	data := o.data()
+	equal(t, data.headline(), "3 3 0")
+	for i, want := range []string{"user [GET /] 3 2", "org [GET /] 3 2"} {
+		row := data.Limiters[i]
+		equal(t, fmt.Sprint(row.Name, " ", row.Paths, " ", row.Admitted, row.Refused), want)
+	}
+}
+
+func TestDashboardCallsAFullRedisDown(t *testing.T) {
+	redis := testserver.StartRedis(t)
+	redis.Do("CONFIG", "SET", "maxmemory", "1")
+	o, _ := watching(t, dashboard.Config{}, limiter.Config{Name: "api", Storage: testserver.Storage(t, redis.Addr)})
+	testserver.Eventually(t, patient, "the store to be called down", func() bool {
+		state := o.data().Stores[0].State
+		if state == "working" {
+			t.Fatal("a full Redis is called working")
+		}
+		return state == "down"
 	})
 }
 
@@ -145,7 +213,7 @@ func TestDashboardKnowsAQuietStore(t *testing.T) {
 		equal(t, fmt.Sprint(data.Stores), fmt.Sprintf("[{The app's storage down %d}]", heard))
 		equal(t, o.verdicts(client), "a failed, b failed")
 		store.heal()
-		data = o.data()
+		data = poll()
 		equal(t, data.Stores[0].State, "working")
 		equal(t, len(data.Outages), 1)
 		equal(t, data.Outages[0].End > data.Outages[0].Began, true)

@@ -1,6 +1,7 @@
 package behaviour
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync"
@@ -41,6 +42,8 @@ type faulty struct {
 	calls atomic.Int64
 	mu    sync.Mutex
 	rows  map[string][]byte
+	// rowsOf, if it is set, has the rows. f is then one instance's way to them.
+	rowsOf *faulty
 }
 
 func (f *faulty) set(with fault) { f.fault.Store(&with) }
@@ -70,6 +73,7 @@ func (f *faulty) GetWithContext(ctx context.Context, key string) ([]byte, error)
 	if value, err := f.before(ctx, key); value != nil || err != nil {
 		return value, err
 	}
+	f = cmp.Or(f.rowsOf, f)
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	return f.rows[key], nil
@@ -79,6 +83,7 @@ func (f *faulty) SetWithContext(ctx context.Context, key string, value []byte, _
 	if _, err := f.before(ctx, key); err != nil {
 		return err
 	}
+	f = cmp.Or(f.rowsOf, f)
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if f.rows == nil {

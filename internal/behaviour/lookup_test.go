@@ -2,7 +2,7 @@ package behaviour
 
 import (
 	"fmt"
-	"log/slog"
+	"net/netip"
 	"strings"
 	"testing"
 	"time"
@@ -55,14 +55,14 @@ func TestLookUpReadsWhatPeopleType(t *testing.T) {
 func TestLookUpOnAnInstanceWithoutTraffic(t *testing.T) {
 	redis := testserver.StartRedis(t)
 	instance := func() operator {
-		app, board := appWithDashboard(t, dashboard.Config{Manage: anyone, Logger: slog.New(slog.DiscardHandler)})
+		app, board := appWithDashboard(t, dashboard.Config{Manage: anyone})
 		app.Get("/", limiter.New(limiter.Config{Max: 2, Window: "1h", Storage: testserver.Storage(t, redis.Addr), Observer: board}), ok)
 		return operator{t, serve(app)}
 	}
 	busy, idle := instance(), instance()
 	busy.expect(t, "200", get())
-	equal(t, fmt.Sprint(idle.lookUp(client)[0].Uses), "[1 left (2 per hour)]")
-	equal(t, idle.order("block", client, 60, fromThePage).StatusCode(), 200)
+	equal(t, idle.lookUp(client)[0].uses(), "2 per hour: 1 used, 1 left")
+	idle.do("block", client, 60, "done")
 	busy.expect(t, "429", get())
 	equal(t, idle.lookUp(client)[0].Key, busy.data().Keys[0].Key)
 }
@@ -89,70 +89,73 @@ func TestLookUpWithPlans(t *testing.T) {
 		o.expect(t, "200 200 200", get("Plan: free"), get("Plan: pro"))
 
 		equal(t, o.verdicts("free"), "api refused")
-		equal(t, fmt.Sprint(o.lookUp("Acme")[0].Uses), "[1 left (3 per hour)]")
-		equal(t, o.verdicts("pro"), "api planUnknown")
-		equal(t, fmt.Sprint(o.lookUp("pro")[0].Uses), "[2 used of a limit per hour]")
+		equal(t, o.lookUp("Acme")[0].uses(), "3 per hour: 2 used, 1 left")
+		if store == nil { // the table keeps no limits
+			equal(t, o.verdicts("pro"), "api planUnknown")
+			equal(t, o.lookUp("pro")[0].uses(), "A limit that the app chose: 2 used")
+		} else {
+			equal(t, o.verdicts("pro"), "api allowed")
+			equal(t, o.lookUp("pro")[0].uses(), "3 per hour: 2 used, 1 left")
+		}
 		o.expect(t, "422", at("GET /limits?lookup", "X-Limiter-Lookup: nobody"), at("GET /limits?lookup", "X-Limiter-Lookup: %20"))
 	})
 }
 
-func TestBlockAndUnblockFromTheDashboard(t *testing.T) {
+func TestLookUpNeedsNoPlanInAnotherProcess(t *testing.T) {
+	redis := testserver.StartRedis(t)
+	instance := func() operator {
+		o, _ := watching(t, dashboard.Config{}, limiter.Config{
+			Name: "api", Key: limiter.ByHeader("K"), Storage: testserver.Storage(t, redis.Addr),
+			LimitsFunc: func(*fiber.Ctx) []limiter.Limit {
+				return []limiter.Limit{{Max: 9, Window: time.Hour}, {Name: "quota", Max: 2, Period: limiter.Year}}
+			},
+		})
+		return o
+	}
+	busy, idle := instance(), instance()
+	busy.expect(t, "200 200 429", get("K: ada"))
+	equal(t, idle.verdicts("ada"), "api refused")
+	equal(t, idle.lookUp("ada")[0].uses(), "9 per hour: 2 used, 7 left; quota: 2 per calendar year: 2 used, 0 left")
+	idle.do("unblock", "ada", 0, "not done: The key was not blocked")
+	idle.do("reset", "ada", 0, "done")
+	testserver.Eventually(t, patient, "the customer to be admitted", func() bool { return busy.send(get("K: ada")).StatusCode() == 200 })
+}
+
+func TestLookUpByHash(t *testing.T) {
 	onEveryBackend(t, func(t *testing.T, store fiber.Storage) {
-		var logs logLines
-		app, board := appWithDashboard(t, dashboard.Config{
-			Manage: anyone, Operator: func(*fiber.Ctx) string { return "sam" }, Logger: slog.New(slog.NewTextHandler(&logs, nil)),
-		})
-		fixed := mustLimiter(t, limiter.Config{Name: "fixed", Max: 9, Key: limiter.ByHeader("K"), Storage: store, Observer: board})
-		plans := mustLimiter(t, limiter.Config{
-			Name: "plans", Key: limiter.ByHeader("K"), Storage: store, Observer: board, Lockout: []time.Duration{time.Hour},
-			LimitFunc: func(*fiber.Ctx) limiter.Limit { return limiter.Limit{Max: 1, Window: time.Hour} },
-		})
-		app.Use(fixed.Handler(), plans.Handler(), ok)
-		o, customer := operator{t, serve(app)}, get("K: hunter2")
+		o, limiters := watching(t, dashboard.Config{},
+			limiter.Config{Name: "outer", Max: 9, Window: "1h", Storage: store},
+			limiter.Config{Name: "api", Max: 1, Window: "1h", Key: limiter.ByHeader("K"), Storage: store})
+		o.expect(t, "200 429", get("K: ada"))
+		hash := o.data().Keys[0].Key
+		for _, pasted := range []string{hash, " " + strings.ToUpper(hash), "key=" + hash, `"key":"` + hash + `",`, "app:rl1_rec_" + hash} {
+			equal(t, o.verdicts(pasted), "api refused")
+		}
+		o.do("reset", hash, 0, "done")
+		o.expect(t, "200", get("K: ada"))
 
-		o.expect(t, "200 429", customer)
-		equal(t, o.verdicts("hunter2"), "fixed allowed, plans blocked")
-		equal(t, o.order("unblock", "hunter2", 0, fromThePage).StatusCode(), 200)
-		equal(t, o.verdicts("hunter2"), "fixed unused, plans unused")
-		o.expect(t, "200", customer)
-
-		equal(t, o.order("block", " hunter2", 7200, fromThePage).StatusCode(), 200)
-		equal(t, o.verdicts("hunter2"), "fixed blocked, plans blocked")
-		equal(t, strings.HasPrefix(string(o.send(customer).Header.Peek("Retry-After")), "7"), true)
-		o.expect(t, "200", get("K: another"))
-
-		hash, err := fixed.HashOf(limiter.HeaderKey("K", "hunter2"))
+		neverRefused, err := limiters[0].HashOf(limiter.IPKey(netip.MustParseAddr(client)))
 		testserver.Must(t, err)
-		equal(t, logs.count("client=192.0.2.1 operator=sam action=block limiter=fixed key="+hash.String()+" for=2h0m0s\n"), 1)
-		equal(t, logs.count("action=unblock"), 2)
-		equal(t, logs.count("hunter2"), 0)
+		found := o.lookUp(neverRefused.String())
+		equal(t, len(found), 1)
+		equal(t, found[0].uses(), "9 per hour: 3 used, 6 left")
+		if store == nil {
+			equal(t, found[0].Limiter, "outer")
+		} else {
+			equal(t, found[0].Limiter, "an unknown limiter")
+			o.do("block", neverRefused.String(), 60, "not done: A hash does not name its limiter")
+		}
+		equal(t, o.find(strings.Repeat("5", len(hash))).LostHash, true)
 	})
 }
 
-func TestOrdersAreGuarded(t *testing.T) {
-	start := func(config ...dashboard.Config) operator {
-		app, board := appWithDashboard(t, config...)
-		app.Use(limiter.New(limiter.Config{Name: "api", Max: 100, Observer: board}), ok)
-		return operator{t, serve(app)}
-	}
-	viewer := start()
-	equal(t, viewer.order("block", client, 60, fromThePage).StatusCode(), 405)
-	viewer.expect(t, "200", get())
-
-	const admin = "Role: admin"
-	o := start(dashboard.Config{Manage: func(c *fiber.Ctx) bool { return c.Get("Role") == "admin" }, Logger: slog.New(slog.DiscardHandler)})
-	for _, headers := range [][]string{
-		{fromThePage}, {admin},
-		{admin, fromThePage, "Sec-Fetch-Site: cross-site"}, {admin, fromThePage, "Sec-Fetch-Site: same-site"},
-		{admin, fromThePage, "Origin: http://other.test"}, {admin, fromThePage, "Origin: null"},
-	} {
-		equal(t, o.order("block", client, 60, headers...).StatusCode(), 403)
-	}
-	equal(t, o.order("block", client, 0, admin, fromThePage).StatusCode(), 400)
-	equal(t, o.order("block", client, 1<<30, admin, fromThePage).StatusCode(), 400)
-	equal(t, o.order("erase", client, 60, admin, fromThePage).StatusCode(), 400)
-	o.expect(t, "403 200", at("GET /limits?lookup", "X-Limiter-Lookup: "+client, "Sec-Fetch-Site: cross-site"), get())
-
-	equal(t, o.order("block", client, 60, admin, fromThePage, "Origin: http://EXAMPLE.test").StatusCode(), 200)
-	o.expect(t, "429", get())
+func TestLookUpSaysWhatItCouldNotCheck(t *testing.T) {
+	o, _ := watching(t, dashboard.Config{},
+		limiter.Config{Name: "site", Max: 9},
+		limiter.Config{Name: "forms", Max: 1, Window: "1h", Key: limiter.Join(limiter.ByHeader("Org"), limiter.ByIP())})
+	o.expect(t, "200 429 429", get("Org: acme"))
+	found := o.find(client)
+	equal(t, fmt.Sprint(found.Skipped), "[{forms it counts by the header Org and address}]")
+	equal(t, len(found.Refusals), 1)
+	equal(t, fmt.Sprint(found.Refusals[0].Limiter, " ", found.Refusals[0].Recent), "forms 2")
 }

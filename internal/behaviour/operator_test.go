@@ -1,15 +1,19 @@
 package behaviour
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
+	"log/slog"
 	"net/url"
+	"runtime"
 	"strings"
 	"testing"
 
 	"github.com/gofiber/fiber/v2"
 	"github.com/valyala/fasthttp"
 
+	"github.com/limiter/limiter"
 	"github.com/limiter/limiter/dashboard"
 	"github.com/limiter/limiter/internal/testserver"
 )
@@ -23,20 +27,41 @@ type operator struct {
 func anyone(*fiber.Ctx) bool { return true }
 
 func appWithDashboard(t *testing.T, config ...dashboard.Config) (*fiber.App, *dashboard.Dashboard) {
-	board, err := dashboard.New(anyone, config...)
+	cfg := append(config, dashboard.Config{})[0]
+	cfg.Logger = cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler))
+	board, err := dashboard.New(anyone, cfg)
 	testserver.Must(t, err)
+	t.Cleanup(func() { runtime.KeepAlive(board) }) // it reports only while it is in use
 	app := fiber.New()
 	app.All("/limits", board.Handler())
 	return app, board
 }
 
+// watching starts an instance whose limiters, stacked on every path, report to a dashboard.
+func watching(t *testing.T, config dashboard.Config, limits ...limiter.Config) (o operator, limiters []*limiter.Limiter) {
+	config.Manage = anyone
+	app, board := appWithDashboard(t, config)
+	for _, cfg := range limits {
+		cfg.Observer = board
+		l := mustLimiter(t, cfg)
+		app.Use(l.Handler())
+		limiters = append(limiters, l)
+	}
+	app.Use(ok)
+	return operator{t, serve(app)}, limiters
+}
+
 type pageData struct {
+	Sharing, Unread, Unshared      string
 	Admitted, Refused, Unavailable []int
-	Limiters                       []struct {
-		Name, CountsBy, Store string
-		Limits, Paths         []string
-		Off, DryRun           bool
-		Admitted, Refused     int
+	Instances                      []struct {
+		Quiet, Differs bool
+	}
+	Limiters []struct {
+		Name, CountsBy, Store        string
+		Limits, Paths                []string
+		Off, DryRun                  bool
+		Admitted, Refused, Unlimited int
 	}
 	Stores []struct {
 		Name, State string
@@ -51,11 +76,15 @@ type pageData struct {
 			Refusals int
 		}
 	}
-	Latest []struct {
-		Limit, Outcome string
-		Count          int
-		Time, WaitTo   int64
-	}
+	Latest      []refusalRow
+	NotInLatest int
+	AtLeast     bool
+}
+
+type refusalRow struct {
+	Limiter, Limit, Outcome string
+	Count, Recent           int
+	Time, WaitTo            int64
 }
 
 func (d *pageData) headline() string {
@@ -84,16 +113,63 @@ func (o operator) data() *pageData {
 	return data
 }
 
+// keyRef is how the page names a key in an order.
+type keyRef struct {
+	ID, Key, Home string
+	Stray         bool
+}
+
 type lookedUp struct {
-	ID, Limiter, Verdict, Key string
-	Uses                      []string
+	keyRef
+	Limiter, Verdict string
+	Uses             []struct {
+		ID             uint32
+		Limit, Figures string
+		Grantable      bool
+	}
+}
+
+// uses returns "2 per hour: 1 used, 1 left".
+func (s lookedUp) uses() string {
+	var all []string
+	for _, use := range s.Uses {
+		all = append(all, use.Limit+": "+use.Figures)
+	}
+	return strings.Join(all, "; ")
+}
+
+type findings struct {
+	Standings       []lookedUp
+	Skipped         []struct{ Limiter, Why string }
+	Refusals        []refusalRow
+	Range, LostHash bool
+}
+
+func (o operator) find(text string) (found findings) {
+	o.t.Helper()
+	o.read(at("GET /limits?lookup", "X-Limiter-Lookup: "+url.PathEscape(text)), &found)
+	return found
 }
 
 func (o operator) lookUp(text string) []lookedUp {
 	o.t.Helper()
-	var found struct{ Standings []lookedUp }
-	o.read(at("GET /limits?lookup", "X-Limiter-Lookup: "+url.PathEscape(text)), &found)
-	return found.Standings
+	return o.find(text).Standings
+}
+
+type blockList struct {
+	Blocks []struct {
+		keyRef
+		Limiter, By, Reason, Unchecked string
+		Since, Until                   int64
+	}
+	Cut    bool
+	Unread string
+}
+
+func (o operator) blocks() (list blockList) {
+	o.t.Helper()
+	o.read(at("GET /limits?blocks"), &list)
+	return list
 }
 
 // verdicts returns "api blocked, login unused".
@@ -108,18 +184,55 @@ func (o operator) verdicts(text string) string {
 
 const fromThePage = "X-Limiter-Order: 1"
 
-// order blocks or unblocks text in every limiter that has a key for it.
-func (o operator) order(action, text string, seconds int, headers ...string) *fasthttp.Response {
+type order struct {
+	Action, Text, Reason string
+	Keys                 []keyRef
+	Seconds, Amount      int
+	Limit                uint32
+}
+
+// orderFor is for every row that a look-up of text finds.
+func (o operator) orderFor(action, text string, seconds int) order {
 	o.t.Helper()
-	var ids []string
+	wish := order{Action: action, Text: text, Seconds: seconds}
 	for _, s := range o.lookUp(text) {
-		ids = append(ids, s.ID)
+		wish.Keys = append(wish.Keys, s.keyRef)
 	}
-	body, err := json.Marshal(map[string]any{"action": action, "text": text, "limiters": ids, "seconds": seconds})
+	return wish
+}
+
+func (o operator) post(wish order, headers ...string) *fasthttp.Response {
+	o.t.Helper()
+	body, err := json.Marshal(wish)
 	testserver.Must(o.t, err)
 	ctx, err := at("POST /limits", append(headers, "Content-Length: 0")...).parse()
 	testserver.Must(o.t, err)
 	ctx.Request.SetBody(body)
 	o.handler(ctx)
 	return &ctx.Response
+}
+
+// carryOut wants results such as "done; not done: The key", each of which may go on.
+func (o operator) carryOut(wish order, want string) {
+	o.t.Helper()
+	resp := o.post(wish, fromThePage)
+	var receipt struct {
+		Results []struct{ Outcome, Detail string }
+	}
+	testserver.Must(o.t, json.Unmarshal(resp.Body(), &receipt))
+	starts := strings.Split(want, "; ")
+	matches := len(starts) == len(receipt.Results)
+	for i := 0; matches && i < len(starts); i++ {
+		got := receipt.Results[i]
+		outcome, detail, _ := strings.Cut(starts[i], ": ")
+		matches = got.Outcome == outcome && strings.HasPrefix(got.Detail, detail) && (detail == "") == (got.Detail == "")
+	}
+	if !matches {
+		o.t.Errorf("%s %q: got %d %s, want %s", wish.Action, wish.Text, resp.StatusCode(), resp.Body(), want)
+	}
+}
+
+func (o operator) do(action, text string, seconds int, want string) {
+	o.t.Helper()
+	o.carryOut(o.orderFor(action, text, seconds), want)
 }

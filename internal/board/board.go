@@ -2,25 +2,30 @@
 package board
 
 import (
+	"cmp"
 	"fmt"
+	"log/slog"
 	"slices"
 	"sync"
 
-	"github.com/limiter/limiter/core"
+	"github.com/limiter/limiter/internal/board/fleet"
+	"github.com/limiter/limiter/internal/board/traffic"
+	"github.com/limiter/limiter/internal/keyhash"
+	"github.com/limiter/limiter/internal/stores/getset"
 	"github.com/limiter/limiter/internal/watch"
 )
 
 const maxLimiters = 512
 
-// hook hides the embedded field from the front ends' users.
-type hook = watch.Hook
-
-// Board is a core.Observer with a page. Its memory does not grow with traffic:
-// it keeps five minutes of totals for at most 512 limiters, 2,048 candidates for
-// the most refused keys, 50 rows of latest refusals and 20 outages.
+// Board is all that the page shows. Its memory does not grow with traffic.
 type Board struct {
-	hook
-	memory *memory
+	logger *slog.Logger // nil for the default
+	sharing
+	blocks fleet.Blocks
+
+	requests traffic.Series
+	refusals traffic.Refusals
+	health   health
 
 	mu       sync.Mutex
 	taps     []*tap
@@ -30,24 +35,24 @@ type Board struct {
 	overflow  *tap     // for all that are not listed
 }
 
-// New returns an empty Board. owner is the Observer that embeds it, and prefork
-// says that this process is a Prefork child.
-func New(owner core.Observer, prefork bool) *Board {
-	b := &Board{memory: newMemory(prefork)}
-	b.overflow = &tap{board: b, figures: new(figures)}
-	b.hook = watch.NewHook(owner, watcher{b})
+// New returns an empty Board, and does not wait for store. store and logger may be nil.
+// prefork says that this process is a Prefork child.
+func New(store getset.Store, logger *slog.Logger, prefork bool) *Board {
+	b := &Board{logger: logger}
+	b.overflow = &tap{board: b}
+	b.share(store, prefork)
 	return b
 }
 
-// watcher keeps Watch out of the Board's methods, which users see.
-type watcher struct{ *Board }
+func (b *Board) log() *slog.Logger { return cmp.Or(b.logger, slog.Default()) }
 
-func (w watcher) Watch(limiter watch.Limiter) watch.Tap {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	t := w.list(limiter.Describe, limiter)
-	if t == w.overflow {
-		w.unlisted++
+// Watch makes b a watch.Watcher.
+func (b *Board) Watch(limiter watch.Limiter) watch.Tap {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	t := b.list(limiter.Describe, limiter)
+	if t == b.overflow {
+		b.unlisted++
 	}
 	return t
 }
@@ -63,49 +68,38 @@ func (b *Board) list(describe func() watch.Description, limiter watch.Limiter) *
 			twins++
 		}
 	}
-	t := &tap{board: b, site: site, id: idOf(fmt.Sprint(twins, " ", site)), describe: describe, limiter: limiter}
-	t.figures = b.memory.figuresOf(t.id)
+	id := keyhash.Sum(fmt.Append(nil, twins, " ", site)).Bits()
+	t := &tap{board: b, site: site, id: keyhash.Short(id).String(), describe: describe, limiter: limiter}
 	b.taps = append(b.taps, t)
 	return t
 }
 
-func (b *Board) listed() (taps []*tap, unlisted int) {
+// entry is a limiter and how it is set up at this moment.
+type entry struct {
+	*tap
+	watch.Description
+	finder bool // see asFinder
+}
+
+func (b *Board) entries() (entries []entry, unlisted int) {
 	b.mu.Lock()
-	defer b.mu.Unlock()
-	return slices.Clone(b.taps), b.unlisted
+	taps, unlisted := slices.Clone(b.taps), b.unlisted
+	b.mu.Unlock()
+	for _, t := range taps {
+		entries = append(entries, entry{tap: t, Description: t.describe()})
+	}
+	return entries, unlisted
 }
 
-// OnDecision implements limiter.Observer. A limiter that has the dashboard as its
-// Observer, or in Observers, does not need it. If an Observer of your own calls it,
-// the limiter is listed from its first request, and cannot be looked up.
-func (b *Board) OnDecision(e core.Decision) {
-	t := b.tapFor(e.Limiter, e.Backend)
-	t.Count(watch.Count{Now: e.Time.UnixMilli(), Outcome: e.Outcome, First: true, Heard: e.StorageTime > 0 && !e.Degraded})
-	if e.Outcome != core.Admitted && e.Outcome != core.NoKey {
-		t.Refusal(e, core.Limit{Max: e.Limit, Window: e.Window, InFlight: e.Window == 0})
+// obstacle says why a limiter cannot be asked about keys, or is "".
+func (e *entry) obstacle() string {
+	switch {
+	case e.Off:
+		return "it is off"
+	case e.limiter == nil:
+		return "its events come through another Observer"
+	case e.Store.ID == nil:
+		return "it has no name, and has had no request here"
 	}
-}
-
-// OnStorage implements limiter.Observer.
-func (b *Board) OnStorage(e core.StorageEvent) { b.tapFor(e.Limiter, e.Backend).Storage(e) }
-
-func (b *Board) tapFor(name, backend string) *tap {
-	if known, ok := b.forwarded.Load(name); ok {
-		return known.(*tap)
-	}
-	return b.listForwarded(name, backend)
-}
-
-func (b *Board) listForwarded(name, backend string) *tap {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if known, ok := b.forwarded.Load(name); ok {
-		return known.(*tap)
-	}
-	d := watch.Description{Site: name, Name: name, Store: watch.Store{ID: backend, Backend: backend}}
-	t := b.list(func() watch.Description { return d }, nil)
-	if t != b.overflow {
-		b.forwarded.Store(name, t)
-	}
-	return t
+	return ""
 }

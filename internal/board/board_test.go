@@ -10,13 +10,15 @@ import (
 	"unicode/utf8"
 
 	"github.com/limiter/limiter/core"
+	"github.com/limiter/limiter/internal/board/fleet"
+	"github.com/limiter/limiter/internal/board/traffic"
 	"github.com/limiter/limiter/internal/keyhash"
 )
 
 func refusalFor(key string, address netip.Addr) core.Decision {
 	return core.Decision{
 		Time: time.Now(), Limiter: "api", Backend: "table", Outcome: core.Refused, Client: address, Method: "GET", Path: "/" + key,
-		Key: core.KeyHash(keyhash.Short(idOf(key) >> 1)), Result: core.Result{Limit: 5, Window: time.Minute},
+		Key: core.KeyHash(keyhash.Sum([]byte(key))), Result: core.Result{Limit: 5, Window: time.Minute},
 	}
 }
 
@@ -33,7 +35,7 @@ func TestHeavyKeyOutlastsManyLightOnes(t *testing.T) {
 		"spread":      {func(i int) int { return i * heavy / light }, heavy},
 		"in the half": {func(i int) int { return max(2*i-light, 0) * heavy / light }, heavy - 20},
 	} {
-		b, sent := New(nil, false), 0
+		b, sent := New(nil, nil, false), 0
 		for i := range light + 1 {
 			for ; sent < order.before(i); sent++ {
 				b.OnDecision(refusalFor("heavy", numbered(0)))
@@ -51,7 +53,7 @@ func TestHeavyKeyOutlastsManyLightOnes(t *testing.T) {
 
 func TestEveryCountIsForFiveMinutes(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		b := New(nil, false)
+		b := New(nil, nil, false)
 		want := func(n int64) {
 			t.Helper()
 			s := b.snapshot()
@@ -75,20 +77,24 @@ func TestEveryCountIsForFiveMinutes(t *testing.T) {
 		want(2)
 		time.Sleep(time.Hour)
 		want(0)
+		time.Sleep(23 * time.Hour)
+		if old := b.snapshot().Refusals; len(old) > 0 {
+			t.Errorf("after a day the latest refusals are %v, want none", old)
+		}
 	})
 }
 
 func TestRequestStoppedInTheNextStepIsNotAdmitted(t *testing.T) {
-	var s series
-	s.add(0, 1000, column(core.Admitted))
-	s.add(1, 1001, overruled)
-	if got := s.finallyAdmitted(1001); got != (counts{}) {
-		t.Error(got)
+	var s traffic.Series
+	s.Add(0, 1000, traffic.Column(core.Admitted))
+	s.Add(1, 1001, traffic.Overruled)
+	if got := s.FinallyAdmitted(1001); got != (fleet.Bars{}) {
+		t.Errorf("admitted %v, want none", got)
 	}
 }
 
 func TestOneClientCannotFillTheLatest(t *testing.T) {
-	b := New(nil, false)
+	b := New(nil, nil, false)
 	b.OnDecision(refusalFor("quiet", numbered(1)))
 	for i := range 200 {
 		b.OnDecision(refusalFor("repeats", numbered(2)))
@@ -96,27 +102,30 @@ func TestOneClientCannotFillTheLatest(t *testing.T) {
 		b.OnDecision(refusalFor("roams", numbered(100+i)))
 	}
 	rows := map[string]int64{}
-	latest := b.snapshot().Latest
+	latest := b.snapshot().Refusals
 	for _, row := range latest {
 		rows[row.Request] = row.Count
 	}
-	if len(latest) != 2+2*maxAlike || rows["GET /quiet"] != 1 || rows["GET /repeats"] != 200 {
+	if len(latest) != 12 || rows["GET /quiet"] != 1 || rows["GET /repeats"] != 200 {
 		t.Errorf("%d rows: %v", len(latest), rows)
 	}
 }
 
 func TestFloodIsBounded(t *testing.T) {
-	b := New(nil, false)
+	b := New(nil, nil, false)
 	for i := range 2000 {
 		e := refusalFor(fmt.Sprint(i), numbered(i))
 		e.Limiter, e.Path = fmt.Sprint(i), "/"+strings.Repeat("é", 2500)
 		b.OnDecision(e)
 	}
 	s := b.snapshot()
-	if len(s.Limiters) != maxLimiters || len(s.Keys) != shownKeys || len(s.Latest) != maxLatest {
-		t.Errorf("%d limiters, %d keys, %d refusals", len(s.Limiters), len(s.Keys), len(s.Latest))
+	if len(s.Limiters) != maxLimiters || len(s.Keys) != shownKeys || len(s.Refusals) != fleet.MostLatest {
+		t.Errorf("%d limiters, %d keys, %d refusals", len(s.Limiters), len(s.Keys), len(s.Refusals))
 	}
-	if cut := s.Latest[0].Request; !utf8.ValidString(cut) || !strings.HasSuffix(cut, "é…") || len(cut) > maxText+len("…") {
+	if !s.AtLeast {
+		t.Error("the counts are given as exact, though refusals were left out")
+	}
+	if cut := s.Refusals[0].Request; !utf8.ValidString(cut) || !strings.HasSuffix(cut, "é…") || len(cut) > 200+len("…") {
 		t.Errorf("%q", cut)
 	}
 }

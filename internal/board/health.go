@@ -1,100 +1,129 @@
 package board
 
-import "slices"
+import (
+	"slices"
+	"sync"
+	"time"
 
-// storeState is what the page says of a store.
-type storeState string
-
-const (
-	storeLocal   storeState = "local"   // it cannot be lost
-	storeUnasked storeState = "unasked" // it has not answered or failed yet
-	storeWorking storeState = "working"
-	storeFailing storeState = "failing" // its last call failed, but it is not known to be down
-	storeDown    storeState = "down"
+	"github.com/limiter/limiter/core"
+	"github.com/limiter/limiter/internal/board/fleet"
 )
 
-type storeRow struct {
-	Name  string     `json:"name"`
-	State storeState `json:"state"`
-	Heard int64      `json:"heard"`
-	// Since and Meanwhile are for an outage.
-	Since     int64       `json:"since"`
-	Meanwhile []policyRow `json:"meanwhile,omitempty"`
+const (
+	pingEvery = 4 * time.Second
+	// newsLasts is how long a store is called working after it answered.
+	newsLasts    = 3 * pingEvery
+	longestCause = 200
+)
+
+// health is what this process has seen of its stores. Each is known by its watch.Store.ID.
+type health struct {
+	mu      sync.Mutex
+	news    map[any]*news
+	outages []*outage // newest first
 }
 
-type policyRow struct {
-	Limiters []string `json:"limiters"`
-	Does     string   `json:"does"`
+type news struct {
+	heard, failed, pinged time.Time
+	pinging               bool
+	outage                *outage // nil unless it is down
 }
 
-type outageRow struct {
-	Store string `json:"store"`
-	Began int64  `json:"began"`
-	End   int64  `json:"end"`
-	Cause string `json:"cause"`
+type outage struct {
+	store any
+	fleet.Outage
 }
 
-// settle ends the outages whose end nobody reported, as when the Prefork child
-// that saw one begin was killed.
-func (list *outages) settle(stores []*store) {
-	for _, s := range stores {
-		last := list.last(s.id)
-		heard, failed := s.news()
-		if last != nil && last.end == 0 && s.Remote && !s.Down && heard > max(last.began, failed)+quietFor.Milliseconds() {
-			last.end = heard
+// of needs h.mu.
+func (h *health) of(store any) *news {
+	if h.news == nil {
+		h.news = map[any]*news{}
+	}
+	if h.news[store] == nil {
+		h.news[store] = new(news)
+	}
+	return h.news[store]
+}
+
+// hear is told of an outage by each limiter on the store.
+func (h *health) hear(store any, kind core.StorageEventKind, cause error) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	n, now := h.of(store), time.Now()
+	switch {
+	case kind == core.StorageFailed:
+		n.failed = now
+	case kind == core.StorageDown && n.outage == nil:
+		n.outage = &outage{store, fleet.Outage{Began: now.UnixMilli(), Cause: errorText(cause)}}
+		h.outages = slices.Insert(h.outages[:min(len(h.outages), fleet.MostOutages-1)], 0, n.outage)
+	case kind == core.StorageRecovered && n.outage != nil:
+		n.outage.End = now.UnixMilli()
+		n.heard, n.outage = now, nil
+	}
+}
+
+// pingStores does not wait for the answers. Traffic is no proof that a store works: it
+// may only read, or reach only some of the servers.
+func (b *Board) pingStores() {
+	entries, _ := b.entries()
+	for _, s := range storesOf(entries) {
+		i := slices.IndexFunc(s.users, func(e entry) bool { return e.obstacle() == "" })
+		if s.Remote && !s.Down && i >= 0 {
+			b.health.ping(s.ID, s.users[i].limiter.Ping)
 		}
 	}
 }
 
-func health(stores []*store, past *outages) (rows []storeRow, history []outageRow) {
-	for _, s := range stores {
-		rows = append(rows, s.row(past.last(s.id)))
+func (h *health) ping(store any, ping func() error) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	n := h.of(store)
+	if n.pinging || time.Since(n.pinged) < pingEvery {
+		return
 	}
-	for i := range past {
-		o := &past[i]
-		known := slices.IndexFunc(stores, func(s *store) bool { return s.id == o.store })
-		if known >= 0 {
-			history = append(history, outageRow{stores[known].name, o.began, o.end, o.cause.String()})
+	n.pinging, n.pinged = true, time.Now()
+	go func() {
+		err := ping()
+		h.mu.Lock()
+		defer h.mu.Unlock()
+		n.pinging = false
+		if err == nil {
+			n.heard = time.Now()
+		} else {
+			n.failed = time.Now()
 		}
-	}
-	return rows, history
+	}()
 }
 
-// row takes the store's last outage, or nil.
-func (s *store) row(last *outage) storeRow {
-	heard, failed := s.news()
-	row := storeRow{Name: s.name, Heard: heard}
-	if last != nil && last.end == 0 {
-		row.Since = last.began
+func (h *health) rows(stores []*store, now time.Time) (rows []fleet.Store, outages []fleet.Outage) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	for _, s := range stores {
+		rows = append(rows, h.of(s.ID).row(s, now))
+	}
+	for _, o := range h.outages {
+		o.Store = nameOf(o.store, stores)
+		outages = append(outages, o.Outage)
+	}
+	return rows, outages
+}
+
+func (n *news) row(s *store, now time.Time) fleet.Store {
+	row := fleet.Store{Name: s.name, State: fleet.Unasked}
+	if !n.heard.IsZero() {
+		row.Heard = n.heard.UnixMilli()
 	}
 	switch {
-	case s.Down || row.Since != 0:
-		row.State, row.Meanwhile = storeDown, s.policies()
-	case !s.Remote && heard == 0 && failed == 0:
-		row.State = storeLocal
-	case failed > heard:
-		row.State = storeFailing
-	case heard == 0:
-		row.State = storeUnasked
-	default:
-		row.State = storeWorking
+	case n.outage != nil:
+		row.State, row.Since, row.Meanwhile = fleet.Down, n.outage.Began, s.meanwhile()
+	case s.Down: // since before the limiter was listed
+		row.State, row.Meanwhile = fleet.Down, s.meanwhile()
+	case n.failed.After(n.heard) && now.Sub(n.failed) < newsLasts:
+		row.State = fleet.Failing
+	case !s.Remote && s.users[0].limiter != nil:
+		row.State = fleet.Local
+	case now.Sub(n.heard) < newsLasts:
+		row.State = fleet.Working
 	}
 	return row
-}
-
-// policies says what the store's limiters do without it.
-func (s *store) policies() (rows []policyRow) {
-	for _, e := range s.users {
-		if e.Off || e.DryRun || e.limiter == nil {
-			continue
-		}
-		does := policyWords[e.Policy]
-		i := slices.IndexFunc(rows, func(row policyRow) bool { return row.Does == does })
-		if i < 0 {
-			i = len(rows)
-			rows = append(rows, policyRow{Does: does})
-		}
-		rows[i].Limiters = append(rows[i].Limiters, e.Name)
-	}
-	return rows
 }

@@ -1,235 +1,232 @@
 package board
 
 import (
-	"context"
-	"errors"
-	"fmt"
+	"net/netip"
+	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
-	"time"
 
 	"github.com/limiter/limiter/core"
+	"github.com/limiter/limiter/internal/board/fleet"
+	"github.com/limiter/limiter/internal/keyhash"
+	"github.com/limiter/limiter/internal/keys"
 	"github.com/limiter/limiter/internal/watch"
 )
 
-// Match is the app's word on what a looked-up text is to one limiter.
+// Match is the front ends' Match, which documents it.
 type Match struct {
-	// Limiter is the limiter's name, as the page shows it.
 	Limiter string
-	// Key is the customer's key. With the zero Key, the text is read as usual.
-	Key core.Key
-	// Limits are the customer's plan: what LimitFunc or LimitsFunc returns for them.
-	Limits []core.Limit
+	Key     core.Key
+	Limits  []core.Limit
 }
 
-// target is one key of one limiter.
-type target struct {
-	key    core.Key
-	limits []core.Limit
+// query is what an operator typed, and what the app makes of it. It may be a secret.
+type query struct {
+	text    string
+	matches []Match
 }
 
-// targets returns the keys that text stands for: the app's, or else the usual ones.
-func (e *entry) targets(text string, matches []Match) (targets []target) {
-	usual := func(limits []core.Limit) {
-		for _, key := range e.limiter.Keys(text) {
-			targets = append(targets, target{key, limits})
-		}
-	}
-	matched := false
-	for _, m := range matches {
-		if !e.isCalled(m.Limiter) {
-			continue
-		}
-		matched = true
-		if m.Key == (core.Key{}) {
-			usual(m.Limits)
-		} else {
-			targets = append(targets, target{m.Key, m.Limits})
-		}
-	}
-	if !matched {
-		usual(nil)
-	}
-	return targets
-}
+// pastedHash is a hash alone, as a log line has it, or in a stored key.
+var pastedHash = regexp.MustCompile(`(?i)^(?:\S*rl1_rec_|"?key"?[=:] ?)?"?([0-9a-f]{28}|[0-9a-f]{16})"?,?$`)
 
-func (e *entry) isCalled(name string) bool { return strings.EqualFold(strings.TrimSpace(name), e.Name) }
-
-// obstacle says why a limiter cannot be asked about keys, or is "".
-func (e *entry) obstacle() string {
-	switch {
-	case e.Off:
-		return "it is off"
-	case e.limiter == nil:
-		return "its events come through another Observer"
-	case e.Store.ID == nil:
-		return "it has no name, and has had no request here"
+// hash returns "" if the text cannot be one.
+func (q *query) hash() string {
+	if found := pastedHash.FindStringSubmatch(q.text); found != nil {
+		return strings.ToLower(found[1])
 	}
 	return ""
 }
 
-// verdict is what would happen to a key's next request.
-type verdict string
+// address returns the last word, if that is one, as in "acme 203.0.113.5".
+func (q *query) address() netip.Addr {
+	return keys.TypedAddress(q.text[strings.LastIndexByte(q.text, ' ')+1:])
+}
 
-const (
-	verdictUnused      verdict = "unused"
-	verdictUnlimited   verdict = "unlimited"
-	verdictAllowed     verdict = "allowed"
-	verdictPlanUnknown verdict = "planUnknown"
-	verdictRefused     verdict = "refused"
-	verdictBlocked     verdict = "blocked"
-	verdictFailed      verdict = "failed"
-)
+func (q *query) isRange() bool {
+	first, last, _ := strings.Cut(q.text, "-")
+	_, err := netip.ParsePrefix(q.text[strings.LastIndexByte(q.text, ' ')+1:])
+	wildcard := keys.TypedAddress(strings.ReplaceAll(q.text, "*", "0")).IsValid() && strings.Contains(q.text, "*")
+	return err == nil || wildcard || keys.TypedAddress(strings.TrimSpace(first)).IsValid() && strings.TrimSpace(last) != ""
+}
+
+// targets returns a list for each key that the text stands for: the app's, or else one.
+// A list has the ways in which its key may be spelt, the likeliest first.
+func (e *entry) targets(q *query) (lists [][]watch.Target) {
+	matches := slices.DeleteFunc(slices.Clone(q.matches), func(m Match) bool { return !e.isCalled(m.Limiter) })
+	if len(matches) == 0 && q.text != "" {
+		matches = []Match{{}}
+	}
+	for _, m := range matches {
+		spellings := []core.Key{m.Key}
+		if m.Key == (core.Key{}) {
+			spellings = e.limiter.Keys(q.text)
+		}
+		var list []watch.Target
+		for _, key := range spellings {
+			list = append(list, watch.Target{Key: key, Plan: m.Limits})
+		}
+		if list != nil {
+			lists = append(lists, list)
+		}
+	}
+	return lists
+}
+
+func (e *entry) isCalled(name string) bool { return strings.EqualFold(strings.TrimSpace(name), e.Name) }
+
+func targetOf(digits string) (t watch.Target, ok bool) {
+	hash, ok := keyhash.Parse(digits)
+	return watch.Target{Hash: core.KeyHash(hash)}, ok
+}
 
 type lookup struct {
 	Now       int64         `json:"now"`
 	Standings []standingRow `json:"standings,omitempty"`
 	Skipped   []skippedRow  `json:"skipped,omitempty"`
+	// Refusals are those of the last five minutes, of these keys or at this address.
+	Refusals []fleet.Refusal `json:"refusals,omitempty"`
+	// AtLeast says that the lists in which they were looked for lack some.
+	AtLeast bool `json:"atLeast"`
+	// Range says that the text is a range of addresses, and LostHash that it may be a hash whose record was not found.
+	Range    bool `json:"range"`
+	LostHash bool `json:"lostHash"`
 }
 
-type standingRow struct {
-	ID       string   `json:"id"`
-	Limiter  string   `json:"limiter"`
-	CountsBy string   `json:"countsBy"`
-	DryRun   bool     `json:"dryRun"`
-	Private  bool     `json:"private"` // other instances have counts of their own
-	Key      string   `json:"key"`
-	Verdict  verdict  `json:"verdict"`
-	WaitTo   int64    `json:"waitTo"`
-	Uses     []string `json:"uses,omitempty"`
-	Error    string   `json:"error,omitempty"`
-}
-
+// skippedRow is a limiter that was not checked.
 type skippedRow struct {
-	Limiter string `json:"limiter"`
-	Why     string `json:"why"`
+	Limiter string   `json:"limiter"`
+	Why     string   `json:"why"`
+	Paths   []string `json:"paths,omitempty"`
 }
 
-// lookUp asks all the limiters at once, so that a slow store is waited for once.
-func (b *Board) lookUp(ctx context.Context, text string, matches []Match) *lookup {
-	out := &lookup{Now: time.Now().UnixMilli()}
+func (b *Board) lookUp(q *query) *lookup {
+	v := b.view()
+	out := &lookup{Now: v.Now, AtLeast: v.AtLeast, Range: q.isRange()}
 	entries, _ := b.entries()
-	found := make([][]standingRow, len(entries))
-	var asking sync.WaitGroup
-	for i, e := range entries {
-		if why := e.obstacle(); why != "" {
-			out.Skipped = append(out.Skipped, skippedRow{e.Name, why})
-			continue
-		}
-		targets := e.targets(text, matches)
-		if len(targets) == 0 {
-			out.Skipped = append(out.Skipped, skippedRow{e.Name, "it counts by " + e.CountsBy})
-			continue
-		}
-		asking.Go(func() { found[i] = e.standings(ctx, targets) })
+	entries = slices.DeleteFunc(entries, func(e entry) bool { return e.Off })
+	if hash := q.hash(); hash != "" {
+		out.Standings = standingsOfHash(entries, hash, b.ownerOf(hash, v))
+		out.LostHash = len(out.Standings) == 0
 	}
-	asking.Wait()
-	for _, rows := range found {
-		out.Standings = append(out.Standings, rows...)
+	if len(out.Standings) == 0 {
+		out.Standings, out.Skipped = standingsOfText(entries, q)
+		out.Skipped = append(out.Skipped, elsewhere(v, entries, q)...)
 	}
-	out.Skipped = append(out.Skipped, strayMatches(entries, matches)...)
+	out.Refusals = v.refusalsOf(q, out.Standings)
 	return out
 }
 
-func strayMatches(entries []entry, matches []Match) (rows []skippedRow) {
-	for _, m := range matches {
-		if !slices.ContainsFunc(entries, func(e entry) bool { return e.isCalled(m.Limiter) }) {
-			rows = append(rows, skippedRow{m.Limiter, "the app's Lookup names it, but there is no such limiter"})
+// standingsOfText also returns the limiters that cannot read the text.
+func standingsOfText(entries []entry, q *query) (rows []standingRow, skipped []skippedRow) {
+	var asked []entry
+	for _, e := range entries {
+		why := e.obstacle()
+		if why == "" && len(e.targets(q)) == 0 {
+			why = "it counts by " + e.CountsBy
 		}
+		if why == "" {
+			asked = append(asked, e)
+		} else {
+			skipped = append(skipped, skippedRow{e.Name, why, e.pathsInWords()})
+		}
+	}
+	return slices.Concat(atOnce(asked, func(e entry) []standingRow { return e.standings(q) })...), skipped
+}
+
+// atOnce waits for a slow store once, and lets the calls travel together.
+func atOnce[In, Out any](all []In, do func(In) Out) []Out {
+	results := make([]Out, len(all))
+	var running sync.WaitGroup
+	for i, one := range all {
+		running.Go(func() { results[i] = do(one) })
+	}
+	running.Wait()
+	return results
+}
+
+// standings returns, for each key, the rows of the spellings that are in use, or else of the first.
+func (e *entry) standings(q *query) []standingRow {
+	return slices.Concat(atOnce(e.targets(q), func(spellings []watch.Target) []standingRow {
+		rows := atOnce(spellings, func(t watch.Target) standingRow { return e.standing(t, q) })
+		first := rows[0]
+		if rows = slices.DeleteFunc(rows, func(row standingRow) bool { return row.Empty }); len(rows) > 0 {
+			return rows
+		}
+		return []standingRow{first}
+	})...)
+}
+
+// standingsOfHash returns the row of a hash's record, or none. owner is "" if its limiter
+// is not known. Any limiter on the same store then finds the record.
+func standingsOfHash(entries []entry, hash, owner string) []standingRow {
+	target, _ := targetOf(hash)
+	entries = slices.DeleteFunc(slices.Clone(entries), func(e entry) bool { return e.obstacle() != "" || owner != "" && e.Name != owner })
+	rows := atOnce(entries, func(e entry) standingRow {
+		if owner == "" && !e.hasOwnTable() {
+			e = e.asFinder()
+		}
+		return e.standing(target, new(query))
+	})
+	for _, row := range rows {
+		// A store that lacks a known owner's record has said all there is to say. A memory has not.
+		if !row.Empty && row.Verdict != verdictFailed || owner != "" && row.Home == "" {
+			return []standingRow{row}
+		}
+	}
+	return nil
+}
+
+func (e *entry) hasOwnTable() bool { return e.Store.Backend == "table" || e.Store.Backend == "prefork" }
+
+// asFinder returns e as a way to reach a record that may be another limiter's.
+func (e *entry) asFinder() entry {
+	return entry{tap: e.tap, Description: watch.Description{Name: "an unknown limiter", Store: e.Store}, finder: true}
+}
+
+// ownerOf returns the name of a hash's limiter, or "".
+func (b *Board) ownerOf(hash string, v *view) string {
+	if i := slices.IndexFunc(v.Refusals, func(r fleet.Refusal) bool { return r.Key == hash }); i >= 0 {
+		return v.Refusals[i].Limiter
+	}
+	if i := slices.IndexFunc(v.Keys, func(k fleet.Key) bool { return k.Key == hash }); i >= 0 {
+		return v.Keys[i].Limiter
+	}
+	list, _ := b.blocks.Read() // what is held here may still help
+	if i := slices.IndexFunc(list.Blocks, func(block fleet.Block) bool { return block.Key == hash }); i >= 0 {
+		return list.Blocks[i].Limiter
+	}
+	return ""
+}
+
+// elsewhere returns the limiters that this process does not list.
+func elsewhere(v *view, entries []entry, q *query) (rows []skippedRow) {
+	for _, l := range v.Limiters {
+		if !l.Off && l.Instances > 0 && !slices.ContainsFunc(entries, func(e entry) bool { return e.id == l.ID || e.Name == l.Name }) {
+			rows = append(rows, skippedRow{l.Name, "it runs only on other instances", l.Paths})
+		}
+	}
+	for _, m := range q.matches {
+		if !slices.ContainsFunc(v.Limiters, func(l fleet.Limiter) bool { return strings.EqualFold(strings.TrimSpace(m.Limiter), l.Name) }) {
+			rows = append(rows, skippedRow{Limiter: m.Limiter, Why: "the app's Lookup names it, but there is no such limiter"})
+		}
+	}
+	if v.Unlisted > 0 {
+		rows = append(rows, skippedRow{Limiter: grouped(int64(v.Unlisted)) + " more", Why: "they do not fit in the dashboard"})
 	}
 	return rows
 }
 
-// standings returns the rows of the keys that are in use, or else of the first.
-func (e *entry) standings(ctx context.Context, targets []target) (rows []standingRow) {
-	var unused []standingRow
-	for _, t := range targets {
-		row := e.standing(ctx, t)
-		switch row.Verdict {
-		case verdictFailed:
-			return append(rows, row)
-		case verdictUnused:
-			unused = append(unused, row)
-		default:
-			rows = append(rows, row)
+func (v *view) refusalsOf(q *query, rows []standingRow) (found []fleet.Refusal) {
+	hashes := map[string]bool{q.hash(): true}
+	for _, row := range rows {
+		hashes[row.Key] = true
+	}
+	address := keys.TypedAddress(q.text).String()
+	for _, r := range v.Refusals {
+		if r.Recent > 0 && (hashes[r.Key] || r.Address == address) {
+			found = append(found, r)
 		}
 	}
-	if len(rows) == 0 {
-		return unused[:1]
-	}
-	return rows
-}
-
-func (e *entry) standing(ctx context.Context, t target) standingRow {
-	row := standingRow{ID: e.publicID(), Limiter: e.Name, CountsBy: e.CountsBy, DryRun: e.DryRun, Private: !e.Store.Remote, Key: e.hashOf(t)}
-	standing, err := e.limiter.Standing(ctx, t.key, t.limits)
-	switch {
-	case errors.Is(err, errors.ErrUnsupported):
-		row.Verdict, row.Error = verdictFailed, "This store cannot be read without counting."
-	case err != nil:
-		row.Verdict, row.Error = verdictFailed, fmt.Sprint("The store did not answer: ", err)
-	default:
-		row.judge(standing)
-	}
-	return row
-}
-
-func (t *tap) publicID() string { return strconv.FormatUint(t.id, 16) }
-
-func (e *entry) hashOf(t target) string {
-	hash, _ := e.limiter.HashOf(t.key, t.limits) // the zero one after an error
-	return hash.String()
-}
-
-func (row *standingRow) judge(standing watch.Standing) {
-	wait := standing.BlockedFor
-	var used, refused bool
-	for _, use := range standing.Limits {
-		res := use.Result
-		used = used || res.Used > 0
-		if res.Blocked || !res.Allowed && !standing.PlanUnknown {
-			refused = true
-			if waitIsKnown(res.Blocked, use.Limit.InFlight, res.Limit) {
-				wait = max(wait, res.Reset)
-			}
-		}
-		if words := useWords(use, standing.PlanUnknown); words != "" {
-			row.Uses = append(row.Uses, words)
-		}
-	}
-	if wait > 0 {
-		row.WaitTo = time.Now().Add(wait).UnixMilli()
-	}
-	switch {
-	case standing.BlockedFor > 0:
-		row.Verdict = verdictBlocked
-	case len(standing.Limits) == 0 && !standing.PlanUnknown:
-		row.Verdict = verdictUnlimited
-	case refused:
-		row.Verdict = verdictRefused
-	case !used:
-		row.Verdict = verdictUnused
-	case standing.PlanUnknown:
-		row.Verdict = verdictPlanUnknown
-	default:
-		row.Verdict = verdictAllowed
-	}
-}
-
-// useWords returns "" if there is nothing true to say.
-func useWords(use watch.Use, planUnknown bool) string {
-	res := use.Result
-	switch {
-	case !planUnknown && res.Blocked:
-		return limitWords(use.Limit)
-	case !planUnknown:
-		return fmt.Sprintf("%s left (%s)", grouped(res.Remaining), limitWords(use.Limit))
-	case res.Used == 0:
-		return ""
-	case use.Limit.Burst > 0:
-		return grouped(res.Used) + " used of a token bucket"
-	}
-	return fmt.Sprintf("%s used of a limit %s", grouped(res.Used), spanWords(use.Limit))
+	return found
 }

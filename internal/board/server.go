@@ -2,15 +2,18 @@ package board
 
 import (
 	"cmp"
-	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"log/slog"
 	"net/netip"
 	"net/url"
+	"reflect"
 	"strings"
 
 	"github.com/valyala/fasthttp"
+
+	"github.com/limiter/limiter/core"
 )
 
 const (
@@ -22,29 +25,48 @@ const (
 	maxTyped    = 2048
 )
 
-// Config is the front ends' Config, which documents it. C is Fiber's context.
-type Config[C any] struct {
-	Manage   func(C) bool
-	Operator func(C) string
-	Lookup   func(C, string) ([]Match, error)
-	Logger   *slog.Logger
-}
-
-// Server answers the page's requests.
+// Server answers the page's requests. C is Fiber's context. The front ends document the fields.
 type Server[C any] struct {
-	Config[C]
 	Board     *Board
 	Authorize func(C) bool
+	Manage    func(C) bool
+	Operator  func(C) string
+	Lookup    func(C, string) ([]Match, error)
 	ClientIP  func(C) netip.Addr
 }
 
+// matchLike is a front end's Match.
+type matchLike interface {
+	~struct {
+		Limiter string
+		Key     core.Key
+		Limits  []core.Limit
+	}
+}
+
+// LookupOf turns a front end's Lookup, which may be nil, into a Server's.
+func LookupOf[C any, M matchLike](lookup func(C, string) ([]M, error)) func(C, string) ([]Match, error) {
+	return func(c C, text string) (matches []Match, err error) {
+		if lookup == nil {
+			return nil, nil
+		}
+		found, err := lookup(c, text)
+		for _, m := range found {
+			matches = append(matches, Match(m))
+		}
+		return matches, err
+	}
+}
+
 // Check returns the error for arguments of the front ends' New.
-func Check(authorizes bool, configs int) error {
-	switch {
+func Check(authorizes bool, configs int, store any) error {
+	switch v := reflect.ValueOf(store); {
 	case !authorizes:
 		return errors.New("dashboard: authorize is nil: give a function that says who may see the page")
 	case configs > 1:
 		return errors.New("dashboard: New takes one Config")
+	case v.Kind() == reflect.Pointer && v.IsNil():
+		return fmt.Errorf("dashboard: Config.Storage is a nil %T: open the store first, or leave the field out", store)
 	}
 	return nil
 }
@@ -77,6 +99,9 @@ func (s *Server[C]) Serve(c C, ctx *fasthttp.RequestCtx) (status int) {
 		data := s.Board.snapshot()
 		data.MayManage = s.Manage != nil && s.Manage(c)
 		return reply(ctx, fasthttp.StatusOK, data)
+	case ctx.QueryArgs().Has("blocks"):
+		s.locate(c)
+		return reply(ctx, fasthttp.StatusOK, s.Board.blocked())
 	}
 	h.SetContentType("text/html; charset=utf-8")
 	ctx.SetBodyString(page)
@@ -85,10 +110,10 @@ func (s *Server[C]) Serve(c C, ctx *fasthttp.RequestCtx) (status int) {
 
 // locate finds the limiters in the app's routes, which are complete by now.
 func (s *Server[C]) locate(c C) {
-	taps, _ := s.Board.listed()
-	for _, t := range taps {
-		if t.limiter != nil {
-			t.limiter.Locate(c)
+	entries, _ := s.Board.entries()
+	for _, e := range entries {
+		if e.limiter != nil {
+			e.limiter.Locate(c)
 		}
 	}
 }
@@ -101,12 +126,14 @@ func (s *Server[C]) serveLookup(c C, ctx *fasthttp.RequestCtx) (status int) {
 	if err != nil {
 		return fail(ctx, fasthttp.StatusBadRequest, errors.New("the text is not percent-encoded"))
 	}
-	typed = strings.TrimSpace(typed)
-	matches, err := s.matchesFor(c, typed)
+	q, err := s.queryOf(c, typed)
+	if err == nil && q.text == "" {
+		err = errNotTyped
+	}
 	if err != nil {
 		return fail(ctx, fasthttp.StatusUnprocessableEntity, err)
 	}
-	return reply(ctx, fasthttp.StatusOK, s.Board.lookUp(context.Background(), typed, matches))
+	return reply(ctx, fasthttp.StatusOK, s.Board.lookUp(q))
 }
 
 func (s *Server[C]) serveOrder(c C, ctx *fasthttp.RequestCtx) (status int) {
@@ -120,38 +147,36 @@ func (s *Server[C]) serveOrder(c C, ctx *fasthttp.RequestCtx) (status int) {
 	if err := o.check(); err != nil {
 		return fail(ctx, fasthttp.StatusBadRequest, err)
 	}
-	o.Text = strings.TrimSpace(o.Text)
-	matches, err := s.matchesFor(c, o.Text)
+	q, err := s.queryOf(c, o.Text)
 	if err != nil {
 		return fail(ctx, fasthttp.StatusUnprocessableEntity, err)
 	}
-	changes, err := s.Board.changesFor(&o, matches)
+	changes, err := s.Board.changesFor(&o)
 	if err != nil {
-		return fail(ctx, fasthttp.StatusConflict, err)
+		return reply(ctx, fasthttp.StatusConflict, problem{err.Error(), errors.Is(err, errElsewhere)})
 	}
-	if err := o.carryOut(context.Background(), changes, s.logFor(c)); err != nil {
-		return fail(ctx, fasthttp.StatusServiceUnavailable, err)
+	address := s.ClientIP(c)
+	log, operator := s.Board.log().With(slog.Any("client", address)), ""
+	if s.Operator != nil {
+		operator = strings.Clone(strings.TrimSpace(s.Operator(c))) // it may point into the request
+		log = log.With(slog.String("operator", operator))
 	}
-	return reply(ctx, fasthttp.StatusOK, struct{}{})
+	o.sign(cmp.Or(operator, "an operator at "+address.String()), q)
+	return reply(ctx, fasthttp.StatusOK, s.Board.carryOut(&o, changes, q, log))
 }
 
-func (s *Server[C]) matchesFor(c C, typed string) ([]Match, error) {
-	if typed == "" || len(typed) > maxTyped {
-		return nil, errors.New("type an address, a user ID, an e-mail or an API key, of at most 2,048 characters")
+var errNotTyped = errors.New("type an address, a user ID, an e-mail, an API key or a key's hash, of at most 2,048 characters")
+
+func (s *Server[C]) queryOf(c C, typed string) (q *query, err error) {
+	q = &query{text: strings.TrimSpace(typed)}
+	if len(q.text) > maxTyped {
+		return nil, errNotTyped
 	}
 	s.locate(c)
-	if s.Lookup == nil {
-		return nil, nil
+	if q.text != "" {
+		q.matches, err = s.Lookup(c, q.text)
 	}
-	return s.Lookup(c, typed)
-}
-
-func (s *Server[C]) logFor(c C) *slog.Logger {
-	log := cmp.Or(s.Logger, slog.Default()).With(slog.Any("client", s.ClientIP(c)))
-	if s.Operator == nil {
-		return log
-	}
-	return log.With(slog.String("operator", strings.Clone(s.Operator(c)))) // a Handler may keep it
+	return q, err
 }
 
 // crossSite reports whether a browser sent the request for another site's page.
@@ -175,10 +200,16 @@ func header(req *fasthttp.Request, name string) (value string) {
 	return value
 }
 
+type problem struct {
+	Problem string `json:"problem"`
+	// Elsewhere says that nothing was done, and that another instance could do it.
+	Elsewhere bool `json:"elsewhere,omitempty"`
+}
+
 // fail writes the error itself: it may hold what was typed, which an app's
 // ErrorHandler would log.
 func fail(ctx *fasthttp.RequestCtx, code int, err error) (status int) {
-	return reply(ctx, code, map[string]string{"problem": err.Error()})
+	return reply(ctx, code, problem{Problem: err.Error()})
 }
 
 func reply(ctx *fasthttp.RequestCtx, code int, data any) (status int) {

@@ -11,6 +11,7 @@ import (
 	"github.com/limiter/limiter/internal/counting/limits"
 	"github.com/limiter/limiter/internal/keyhash"
 	"github.com/limiter/limiter/internal/text"
+	"github.com/limiter/limiter/internal/watch"
 	"github.com/limiter/limiter/storage"
 )
 
@@ -62,7 +63,7 @@ func (l *Limiter) finish(ctx context.Context, d *Decision, res *core.Result) err
 	if d.Err != nil && kind != storage.Take && errors.Is(d.Err, errors.ErrUnsupported) {
 		return d.Err
 	}
-	if kind == storage.Take && l.Observer != nil && d.Counted() {
+	if kind == storage.Take && l.Observer != nil {
 		l.observeCall(ctx, d)
 	}
 	d.Summarize(res)
@@ -140,8 +141,20 @@ func (l *Limiter) Block(ctx context.Context, key core.Key, length time.Duration)
 	case l.store.OnlyIncrements():
 		return fmt.Errorf("limiter %q: an IncrementFunc cannot block a key: %w", l.Name, errors.ErrUnsupported)
 	}
-	d.Op.Penalty.BlockedUntil = clock.Now() + length.Microseconds()
-	return l.Carry(ctx, d, new(core.Result))
+	return l.block(ctx, d, watch.Block{Length: length})
+}
+
+// block carries out d, and tells the dashboards unless a longer block was running.
+func (l *Limiter) block(ctx context.Context, d *Decision, block watch.Block) error {
+	hash := core.KeyHash(d.Hash) // d is not ours if ctx ends
+	d.Op.Penalty.BlockedUntil = clock.Now() + block.Length.Microseconds()
+	err := l.Carry(ctx, d, new(core.Result))
+	if err != nil || d.Record.BlockedUntil == d.Op.Penalty.BlockedUntil {
+		for _, tap := range l.Observer.Taps() {
+			tap.Blocked(hash, block, err != nil)
+		}
+	}
+	return err
 }
 
 // Grant raises one of a key's limits until its window or period ends.

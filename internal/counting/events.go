@@ -22,14 +22,21 @@ func (l *Limiter) observeCall(ctx context.Context, d *Decision) {
 	}
 }
 
+// flushTaps gives the dashboards until ctx ends. They log their own failures.
+func (l *Limiter) flushTaps(ctx context.Context) {
+	for _, tap := range l.Observer.Taps() {
+		wait(ctx, tap.Flush)
+	}
+}
+
 // Tally adds d to a dashboard's totals. first says that it has not been told of the same request.
 func (d *Decision) Tally(tap watch.Tap, first bool) {
-	tap.Count(watch.Count{Now: d.At / 1000, Outcome: d.Outcome, First: first, Heard: d.Took > 0 && d.Err == nil})
+	tap.Count(watch.Count{Now: d.At / 1000, Outcome: d.Outcome, First: first, Unlimited: !d.Counted()})
 }
 
 // NeedsEvent spares an admitted request the whole event, if only dashboards observe.
 func (d *Decision) NeedsEvent() bool {
-	return d.Outcome != core.Admitted || d.Limiter.Observer.WantsDecisions()
+	return d.Outcome != core.Admitted || d.Limiter.Observer.WantsDecisions() && d.Counted()
 }
 
 // Report completes e, which says where the request came from, and sends it.

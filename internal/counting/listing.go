@@ -2,11 +2,14 @@ package counting
 
 import (
 	"context"
-	"math"
+	"errors"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/limiter/limiter/core"
 	"github.com/limiter/limiter/internal/counting/limits"
+	"github.com/limiter/limiter/internal/keyhash"
 	"github.com/limiter/limiter/internal/keys"
 	"github.com/limiter/limiter/internal/watch"
 	"github.com/limiter/limiter/storage"
@@ -20,12 +23,16 @@ type Listing struct {
 
 // Settings returns the part of a Description that is known before the limiter is open.
 func (l Listing) Settings() watch.Description {
+	o := &l.options
 	d := watch.Description{
-		Site: l.Name, Name: l.Name, CountsBy: l.Kind.Label,
-		Varies: l.chosenByCallback(), Off: l.Plan.Off, DryRun: l.options.DryRun, Policy: l.options.OnStorageError,
+		Site: l.Name, Name: l.Name, CountsBy: l.Kind.Label, Varies: l.chosenByCallback(), Lockout: slices.Clone(o.Lockout),
+		Off: l.Plan.Off, DryRun: o.DryRun, Policy: o.OnStorageError, KeyPrefix: strings.TrimSpace(o.KeyPrefix),
 	}
 	for i := range l.Plan.Defaults {
 		d.Limits = append(d.Limits, limits.Public(&l.Plan.Defaults[i]))
+	}
+	if d.Limits == nil {
+		d.Limits = []core.Limit{l.Plan.First()}
 	}
 	return d
 }
@@ -45,79 +52,106 @@ func (Listing) Locate(any) {}
 // Keys returns the keys that an operator's text may stand for.
 func (l Listing) Keys(text string) []core.Key { return l.Kind.Find(text) }
 
-// Standing is Inspect, but a store that fails is an error under every policy.
-func (l Listing) Standing(ctx context.Context, key core.Key, given []core.Limit) (watch.Standing, error) {
-	standing := watch.Standing{PlanUnknown: len(given) == 0 && l.chosenByCallback()}
-	if standing.PlanUnknown {
-		given = []core.Limit{{Max: limits.Unlimited}}
+// Ping writes to the store.
+func (l Listing) Ping() error { return l.store.Ping() }
+
+// on prepares an operation on a target.
+func (l Listing) on(t watch.Target, kind storage.Kind, chosen []storage.Limit) *Decision {
+	d := new(Decision)
+	if t.Key != (core.Key{}) {
+		l.Prepare(d, kind, bytesOf(t.Key), chosen, 1)
+		return d
 	}
-	d := NewDecision()
-	defer d.Free()
-	if limited, err := l.prepare(ctx, d, storage.Peek, key, 1, given); !limited {
-		return standing, err
+	l.begin(d, kind, chosen, 1)
+	l.store.AddressByHash(&d.Step, keyhash.Hash(t.Hash))
+	return d
+}
+
+// Standing reads a key's record. A store that fails is an error under every policy.
+func (l Listing) Standing(t watch.Target) (watch.Standing, error) {
+	standing := watch.Standing{PlanKnown: len(t.Plan) > 0 || !l.chosenByCallback() && !t.Stray}
+	chosen := limits.None
+	if standing.PlanKnown {
+		chosen = l.Plan.Choose(t.Plan, new([]storage.Limit), l.Name)
 	}
-	if err := l.decideWithin(ctx, d); err != nil {
-		return standing, err
+	d := l.on(t, storage.Peek, chosen)
+	standing.Hash = core.KeyHash(d.Hash)
+	if l.store.OnlyIncrements() {
+		return standing, errors.ErrUnsupported
 	}
-	if d.Err != nil {
+	if l.Decide(d); d.Err != nil {
 		return standing, d.Err
 	}
-	standing.BlockedFor = time.Duration(max(d.Record.BlockedUntil, d.Record.LockedUntil, d.Op.At)-d.Op.At) * time.Microsecond
-	if standing.PlanUnknown {
-		d.Op.Limits = limitsIn(&d.Record, d.Op.At)
-		d.Record.Apply(&d.Op, &d.Result)
-	}
-	for i := range d.Result.Usages {
-		if u := &d.Result.Usages[i]; u.Limit.Algorithm != storage.Unlimited {
-			use := watch.Use{Limit: limits.Public(u.Limit)}
-			d.summarizeOne(&use.Result, u)
-			standing.Limits = append(standing.Limits, use)
-		}
+
+	now := d.Op.At
+	counts := slices.DeleteFunc(d.Record.Counts, func(c storage.Count) bool { return c.Ends() <= now })
+	standing.BlockedFor, standing.LockedFor = timeUntil(d.Record.BlockedUntil, now), timeUntil(d.Record.LockedUntil, now)
+	standing.Empty = len(counts) == 0 && standing.BlockedFor == 0 && standing.LockedFor == 0
+	if standing.PlanKnown {
+		standing.Uses = usesUnder(chosen, counts, now)
+	} else {
+		standing.Uses = usesIn(counts, now)
 	}
 	return standing, nil
 }
 
-// limitsIn returns a limit for each count that has not ended.
-func limitsIn(record *storage.Record, now int64) (found []storage.Limit) {
-	for i := range record.Counts {
-		c := &record.Counts[i]
-		limit, known := c.Limit()
-		if !known {
-			limit = likely(c)
-		}
-		if c.Ends() > now {
-			found = append(found, limit)
-		}
-	}
-	return found
+func timeUntil(end, now int64) time.Duration {
+	return time.Duration(max(end-now, 0)) * time.Microsecond
 }
 
-// likely returns a limit that reads c right, and has room to spare.
-func likely(c *storage.Count) storage.Limit {
-	const day = int64(24 * time.Hour / time.Microsecond)
-	span := time.Duration(c.Span) * time.Microsecond
-	limit := storage.Limit{ID: c.ID, Algorithm: c.Algorithm, Max: math.MaxInt32, Window: max(span.Truncate(time.Millisecond).Microseconds(), 1)}
-	switch c.Algorithm {
-	case storage.Bucket:
-		limit.Max, limit.Burst = max(int64(c.Used), 1), math.MaxInt32
-	case storage.Calendar:
-		limit.Period = core.Day
-		for _, days := range []int64{2, 8, 32} {
-			if c.Span > days*day {
-				limit.Period++
-			}
+// usesUnder judges counts without their record's penalty, which would hide what is left.
+func usesUnder(chosen []storage.Limit, counts []storage.Count, now int64) (uses []watch.Use) {
+	var result storage.Result
+	record := storage.Record{Counts: counts}
+	record.Apply(&storage.Op{Kind: storage.Peek, At: now, Cost: 1, Limits: chosen}, &result)
+	for _, u := range result.Usages {
+		if u.Limit.Algorithm != storage.Unlimited {
+			uses = append(uses, watch.Use{
+				Limit: limits.Public(u.Limit), Counted: *u.Limit, LimitKnown: true,
+				Used: u.Used, Granted: u.Size - u.Limit.Size(), Left: u.Remaining, Fits: u.Fits, Wait: timeUntil(u.Wait, 0),
+			})
 		}
 	}
-	return limit
+	return uses
+}
+
+// usesIn reads each count by the limit that it describes. One in process describes none,
+// and the Config's limit of the same ID may have another Max than the key's plan.
+func usesIn(counts []storage.Count, now int64) (uses []watch.Use) {
+	for i := range counts {
+		c := &counts[i]
+		if limit, known := c.Limit(); known {
+			uses = append(uses, usesUnder([]storage.Limit{limit}, counts, now)...)
+		} else {
+			uses = append(uses, watch.Use{Counted: storage.Limit{Algorithm: c.Algorithm}, Used: int64(c.Used), Granted: c.Granted})
+		}
+	}
+	return uses
+}
+
+// Block refuses a key, and tells the dashboards.
+func (l Listing) Block(t watch.Target, block watch.Block) error {
+	defer l.store.ForgetRefusals()
+	return l.block(context.Background(), l.on(t, storage.Block, limits.None), block)
+}
+
+// Unblock ends a block or a lockout.
+func (l Listing) Unblock(t watch.Target) error {
+	return l.change(l.on(t, storage.Unblock, limits.None))
 }
 
 // Reset clears a key's record.
-func (l Listing) Reset(ctx context.Context, key core.Key) error {
-	return l.ForKey(ctx, storage.Reset, key, nil, new(core.Result))
+func (l Listing) Reset(t watch.Target) error { return l.change(l.on(t, storage.Reset, limits.None)) }
+
+// Grant raises one of a key's limits until its window ends.
+func (l Listing) Grant(t watch.Target, limit storage.Limit, amount int64) error {
+	d := l.on(t, storage.Grant, []storage.Limit{limit})
+	d.Op.Changes = []storage.Change{{Limit: &limit, Amount: amount}}
+	return l.change(d)
 }
 
-// Ping peeks at a key that no request has.
-func (l Listing) Ping(ctx context.Context) bool {
-	_, err := l.Standing(ctx, keys.Route("PING", "dashboard"), nil)
-	return err == nil
+func (l Listing) change(d *Decision) error {
+	l.Decide(d)
+	l.store.ForgetRefusals()
+	return d.Err
 }

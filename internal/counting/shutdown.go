@@ -15,10 +15,11 @@ const (
 	groupPatience = 2 * time.Second
 )
 
-// Shutdown frees l's slots and its prepaid units. Then it pays its debts and waits for OnThreshold, until ctx ends.
+// Shutdown frees l's slots and its prepaid units. Then it pays its debts, and waits for OnThreshold and its dashboards, until ctx ends.
 func (l *Limiter) Shutdown(ctx context.Context) error {
 	l.eachLease(func(h *Hold) { h.moveSlots(false) })
 	l.prepay.closeAll()
+	defer l.flushTaps(ctx)
 	if l.unfinished() == "" {
 		return nil
 	}

@@ -25,7 +25,7 @@ var (
 	GivenKind = Kind{"the key that the app gives", FirstOfKind([]Kind{AddressKind(DefaultV6Bits), UserKind, CustomKind}).Find}
 
 	UserKind = Kind{"user", func(text string) []core.Key {
-		if typedAddress(text).IsValid() {
+		if TypedAddress(text).IsValid() {
 			return nil
 		}
 		return spelled(text, User[string])
@@ -34,7 +34,7 @@ var (
 	OrganizationKind = Kind{"organization and address", func(text string) []core.Key {
 		words := strings.Fields(text)
 		last := len(words) - 1
-		return present(OrganizationIP(strings.Join(words[:last], " "), typedAddress(words[last])))
+		return present(OrganizationIP(strings.Join(words[:last], " "), TypedAddress(words[last])))
 	}}
 
 	RouteKind = Kind{"route", func(text string) []core.Key {
@@ -48,13 +48,13 @@ var (
 
 // AddressKind is ByIP's.
 func AddressKind(v6Bits int) Kind {
-	return Kind{"address", func(text string) []core.Key { return present(IP(typedAddress(text), []int{v6Bits})) }}
+	return Kind{"address", func(text string) []core.Key { return present(IP(TypedAddress(text), []int{v6Bits})) }}
 }
 
 // SessionKind is BySession's.
 func SessionKind(names []string) Kind {
 	return Kind{"session cookie", func(text string) (found []core.Key) {
-		if typedAddress(text).IsValid() || isEmail(text) {
+		if TypedAddress(text).IsValid() || isEmail(text) {
 			return nil
 		}
 		for _, name := range names {
@@ -148,8 +148,8 @@ func present(keys ...core.Key) (kept []core.Key) {
 	return kept
 }
 
-// typedAddress reads an address as logs show it: perhaps in brackets, or with a port.
-func typedAddress(text string) netip.Addr {
+// TypedAddress reads an address as logs show it: perhaps in brackets, or with a port.
+func TypedAddress(text string) netip.Addr {
 	if withPort, err := netip.ParseAddrPort(text); err == nil {
 		return withPort.Addr().Unmap()
 	}

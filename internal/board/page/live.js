@@ -1,12 +1,6 @@
 
 // The live figures.
 const live = { data: null, updated: 0, paused: false, problem: "", bar: null };
-
-const sharingWords = {
-  process: "This is the traffic of the process that answered. Other instances of the app have their own.",
-  children: "This is the traffic of all the app's Prefork processes on this machine. Other machines have their own.",
-  child: "This is the traffic of one Prefork process only, because they cannot share memory on this machine.",
-};
 const kinds = ["admitted", "refused", "unavailable"];
 
 function drawChart() {
@@ -58,93 +52,86 @@ const dryRunWords = "Dry run: nothing is refused";
 const outcomeLines = { would_refuse: ["Dry run: let through", "quiet"], unavailable: ["503: the store failed", "unavailable"] };
 const addressLine = address => address ? [address, "address"] : ["No address", "quiet"];
 
+const atLeast = (n, unsure) => (unsure ? "at least " : "") + count(n);
+
 function limiterCells(l) {
+  const all = reporting().length;
   return [
-    [[l.name, "name"], l.off && ["Off", "bad"], l.dryRun && [dryRunWords, "quiet"]],
+    [
+      [l.name, "name"], l.off && ["Off", "bad"], l.dryRun && [dryRunWords, "quiet"],
+      l.instances < all && [`On ${count(l.instances)} of ${counted(all, "instance")}`, "bad"],
+    ],
     (l.limits ?? []).map(limit => [limit]),
     [[l.countsBy || "Not known"]],
     l.paths?.map(path => [path, "code"]) ?? [["None seen yet", "quiet"]],
     [[l.store || "Not known yet"]],
-    [[count(l.admitted + l.wouldRefuse)], l.noKey > 0 && [`and ${count(l.noKey)} with no key`, "quiet whole"]],
+    [
+      [count(l.admitted + l.wouldRefuse)],
+      l.unlimited > 0 && [`and ${count(l.unlimited)} with no limit`, "quiet"],
+      l.noKey > 0 && [`and ${count(l.noKey)} with no key`, "quiet"],
+    ],
     [
       [count(l.refused)],
-      l.wouldRefuse > 0 && [`would be ${count(l.wouldRefuse)}`, "quiet whole"],
-      l.unavailable > 0 && [`${count(l.unavailable)} got a 503`, "unavailable whole"],
+      l.wouldRefuse > 0 && [`would be ${count(l.wouldRefuse)}`, "quiet"],
+      l.unavailable > 0 && [`${count(l.unavailable)} got a 503`, "unavailable"],
     ],
   ];
 }
 
 function keyCells(k) {
   const sources = k.sources ?? [], others = k.refusals - sum(sources.map(s => s.refusals));
-  const several = sources.length > 1 || others > 0;
-  const lines = sources.flatMap(s => [addressLine(s.address), several && [`${count(s.refusals)} from there`, "quiet"]]);
+  const several = sources.length > 1 || others > 0, unsure = live.data.atLeast;
+  const lines = sources.flatMap(s => [addressLine(s.address), several && [`${atLeast(s.refusals, unsure)} from there`, "quiet"]]);
   return [
-    [...lines, others > 0 && [`${count(others)} more, from addresses not kept`, "quiet"]],
-    [[k.limiter], outcomeLines[k.outcome]], [[k.key, "hash"]], [[count(k.refusals)]],
+    [...lines, others > 0 && [`${count(others)} more, whose addresses are not shown`, "quiet"]],
+    [[k.limiter], outcomeLines[k.outcome]], [[k.key, "hash"]], [[atLeast(k.refusals, unsure)]],
   ];
 }
 
 function waitLines(waitTo, now) {
   if (!waitTo) return [["No set time", "quiet"]];
-  return [[clock(waitTo), "whole"], [waitTo > now ? `in ${lengthOf(waitTo - now)}` : "over", "quiet"]];
+  return [[clock(waitTo)], [waitTo > now ? `in ${lengthOf(waitTo - now)}` : "over", "quiet"]];
 }
 
-function refusalCells(r) {
+function refusalCells(r, times, now) {
   return [
     [r.request ? [r.request, "code"] : ["Not a web request", "quiet"]],
     [addressLine(r.address), [r.key, "hash"]],
     [[r.limiter], [r.limit, "quiet"], r.blocked && ["Blocked or locked out", "bad"], outcomeLines[r.outcome]],
-    [[clock(r.time), "whole"], clock(r.first) !== clock(r.time) && [`first ${clock(r.first)}`, "quiet whole"]],
-    waitLines(r.waitTo, live.data.now),
-    [[count(r.count)]],
+    [[clock(r.time)], clock(r.first) !== clock(r.time) && [`first ${clock(r.first)}`, "quiet"]],
+    waitLines(r.waitTo, now),
+    [[times]],
   ];
 }
 
-const stateLines = {
-  local: ["Working", "good"], working: ["Working", "good"], unasked: ["Not asked yet", "quiet"],
-  failing: ["Its last call failed", "bad"], down: ["Down", "bad"],
-};
-
-function storeCells(s) {
-  const heard = s.heard ? `${clock(s.heard)}, ${lengthOf(live.data.now - s.heard)} ago` : "Never";
-  return [[[s.name, "name"]], [stateLines[s.state]], [[s.state === "local" ? "It is part of the app" : heard]]];
-}
-
-function outageCells(o) {
-  const end = o.end ? [`${clock(o.end)}, after ${lengthOf(o.end - o.began)}`] : ["Not yet", "bad"];
-  return [[[o.store, "name"]], [[clock(o.began), "whole"]], [end], [[o.cause, "code"]]];
-}
-
-function outageWords(s) {
-  const meanwhile = (s.meanwhile ?? []).map(m => ` For ${m.limiters.join(", ")}, ${m.does}.`);
-  return `${s.name} is down${s.since ? `, since ${clock(s.since)}` : ""}.${meanwhile.join("")}`;
+function leftOutWords(rows, leftOut, period) {
+  if (leftOut > 0) return `These rows leave out ${counted(leftOut, "refusal")} of the last 5 minutes.`;
+  return rows ? "" : `No refusals in ${period} ${whereWords()}.`;
 }
 
 function render(data) {
-  if (live.data && live.data.started !== data.started) {
-    say("restart-text", `The app has restarted, or another instance answered. The figures now start from ${clock(data.started / 1000)}.`);
-    byId("restart").hidden = false;
-  }
+  noteRestart(live.data, data);
   live.data = data;
   live.updated = Date.now();
-  const down = (data.stores ?? []).filter(s => s.state === "down");
-  say("banner", down.map(outageWords).join(" "));
-  byId("banner").hidden = down.length === 0;
-  say("sharing", `Each request counts once, by its final answer. ${sharingWords[data.sharing]}`);
-  say("unlisted", data.unlisted ? `${count(data.unlisted)} more limiters do not fit in this list.` : "");
+  drawFleet();
   drawChart();
-  const tables = { limiters: limiterCells, keys: keyCells, latest: refusalCells, stores: storeCells, outages: outageCells };
-  for (const [id, cellsOf] of Object.entries(tables)) fill(id, (data[id] ?? []).map(cellsOf));
+  drawBlocks();
+  const limiters = data.limiters ?? [], ids = limiters.map(l => l.id);
+  fill("limiters", limiters.sort((a, b) => ids.indexOf(a.id) - ids.indexOf(b.id)).map(limiterCells)); // a limiter's setups go together
+  fill("keys", (data.keys ?? []).map(keyCells));
+  fill("latest", (data.latest ?? []).map(r => refusalCells(r, atLeast(r.count, data.atLeast), data.now)));
+  say("unlisted", data.unlisted ? `${count(data.unlisted)} more limiters do not fit in this list.` : "");
+  say("keys-note", leftOutWords(data.keys, data.notInKeys, "this time"));
+  say("latest-note", leftOutWords(data.latest, data.notInLatest, "the last 24 hours"));
 }
 
 function showStatus() {
   const last = live.updated ? ` The last update was at ${clock(live.updated)}.` : "";
-  let [status, notice] = ["Live", ""];
+  let [status, notice] = [troubleStatus() ?? "Live", ""];
   if (live.paused) [status, notice] = ["Paused", `This page is paused.${last}`];
   else if (live.problem) [status, notice] = ["Not updating", `This page is not updating, because ${live.problem}.${last} It keeps trying.`];
-  Object.assign(byId("status"), { textContent: status, className: notice ? "bad" : "good" });
+  Object.assign(byId("status"), { textContent: status, className: status === "Live" ? "good" : "bad" });
   say("stale", notice);
-  byId("stale").hidden = !notice;
   say("pause", live.paused ? "Resume" : "Pause");
 }
 
@@ -159,9 +146,9 @@ async function update() {
   showStatus();
 }
 
-async function poll() {
-  if (!live.paused) await update();
-  setTimeout(poll, 2000);
+async function poll(refresh, pause) {
+  if (!live.paused) await refresh();
+  setTimeout(poll, pause, refresh, pause);
 }
 
 byId("pause").onclick = () => {
@@ -182,4 +169,4 @@ Object.assign(byId("chart"), {
     if (move) chooseBar((live.bar ?? live.data?.admitted.length) + move);
   },
 });
-poll();
+poll(update, 1500);

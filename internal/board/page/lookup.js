@@ -1,116 +1,107 @@
 
-// Looking up a customer, and blocking or unblocking them.
-const storePatience = 30000;
+// Looking up a customer.
+let lookedUp = "";
 let lookups = 0; // so that a slow answer does not replace a later one
 
 const verdictLines = {
-  blocked: ["Blocked or locked out", "bad"], refused: ["Refused: over the limit", "bad"], failed: ["Not known", "bad"],
+  blocked: ["Blocked", "bad"], lockedOut: ["Locked out", "bad"], refused: ["Refused: over the limit", "bad"], failed: ["Not known", "bad"],
   planUnknown: ["Depends on their plan"], allowed: ["Allowed", "good"], unlimited: ["Allowed: no limit", "good"],
-  unused: ["Nothing counted", "good"],
+  exempt: ["Exempt: never limited", "good"], unused: ["Nothing counted"],
 };
 const urgency = Object.keys(verdictLines);
-const isStopped = s => s.verdict === "blocked" || s.verdict === "refused";
-const canBlock = s => !s.dryRun && !["failed", "unlimited"].includes(s.verdict);
-const canUnblock = s => !["failed", "unlimited", "unused"].includes(s.verdict);
-const namesOf = standings => [...new Set(standings.map(s => s.limiter))].join(", ");
+const canLift = s => s.verdict === "blocked" || s.verdict === "lockedOut";
+const canBlock = s => !s.dryRun && !s.stray && s.verdict !== "exempt";
+const namesOf = rows => [...new Set(rows.map(s => s.limiter))].join(", ");
 
 // typed sets the operator's text apart, on one line if it fits.
 const typed = text => element("bdi", text, "typed");
 
-function orderButton(label, action, text, standings) {
-  const button = element("button", label);
-  button.ariaLabel = `${label}: ${namesOf(standings)}`;
-  button.onclick = () => confirmOrder(action, text, standings);
-  return button;
+// orderButton returns a line for fillCell. found is the look-up that has the rows.
+function orderButton(label, action, rows, found, use) {
+  const others = [...found.standings.filter(s => !rows.includes(s)), ...found.skipped];
+  const order = { action, text: found.text, subject: found.text, rows, others, use, receipt: "receipt" };
+  return live.data?.mayManage && { label, name: use?.limit ?? namesOf(rows), order };
 }
 
-function standingCells(s, text, now) {
-  const manages = live.data?.mayManage;
+function standingCells(s, found) {
+  const useLines = use => [[use.limit, "quiet"], [use.figures], use.grantable && orderButton("Grant more", "grant", [s], found, use)];
   return [
-    [[s.limiter, "name"], [`by ${s.countsBy}`, "quiet"], s.key && [s.key, "hash"]],
+    [[s.limiter, "name"], s.countsBy && [`by ${s.countsBy}`, "quiet"], [s.key, "hash"]],
     [
       verdictLines[s.verdict],
-      s.waitTo > 0 && [`until ${clock(s.waitTo)}, in ${lengthOf(s.waitTo - now)}`],
+      s.waitTo > 0 && [`until ${clock(s.waitTo)}, in ${lengthOf(s.waitTo - found.now)}`],
       s.error && [s.error, "quiet"],
       s.dryRun && [dryRunWords, "quiet"],
-      s.private && ["Counted on this instance only", "quiet"],
+      s.fromRecord && ["allowed", "refused"].includes(s.verdict) && ["By the limits of their last counted request", "quiet"],
+      s.home && [`In the memory of ${s.home} only`, "quiet"],
     ],
-    (s.uses ?? []).map(use => [use]),
+    (s.uses ?? []).flatMap(useLines),
     [
-      manages && canUnblock(s) && orderButton(isStopped(s) ? "Unblock" : "Clear count", "unblock", text, [s]),
-      manages && canBlock(s) && orderButton("Block", "block", text, [s]),
+      canLift(s) && orderButton("Lift", "unblock", [s], found),
+      !s.empty && s.verdict !== "failed" && orderButton("Clear counts", "reset", [s], found),
+      canBlock(s) && orderButton("Block", "block", [s], found),
     ],
   ];
 }
 
-function summaryOf(standings) {
-  const stopped = standings.filter(s => isStopped(s) && !s.dryRun);
+// verdictWords follows the typed text. It speaks only of limiters that gave an answer.
+function verdictWords({ standings, lostHash }) {
+  const stopped = standings.filter(s => (canLift(s) || s.verdict === "refused") && !s.dryRun);
   const unsure = standings.filter(s => s.verdict === "failed" || s.verdict === "planUnknown");
-  if (stopped.length) return `is refused by ${namesOf(stopped)}`;
-  if (unsure.length) return `may be refused by ${namesOf(unsure)}`;
-  return standings.length ? "is refused by none of these limiters" : "is not something that any limiter counts by";
+  if (stopped.length) return `is refused by ${namesOf(stopped)}.`;
+  if (unsure.length) return `may be refused by ${namesOf(unsure)}.`;
+  if (lostHash && standings.every(s => s.empty)) return "has no record here.";
+  return standings.length ? `is not being refused by ${namesOf(standings)}.` : "could not be checked.";
 }
 
-function showLookup(text, { now, standings = [], skipped = [] }) {
+function caveatWords({ standings, skipped, refusals, range, lostHash, atLeast: unsure }) {
+  const stopped = refusals.filter(r => r.outcome !== "would_refuse"), times = sum(stopped.map(r => r.recent));
+  const inMemory = standings.filter(s => s.home);
+  return sentences(
+    times > 0 && `Refusals in the last 5 minutes: ${atLeast(times, unsure)}, by ${namesOf(stopped)}.`,
+    skipped.length > 0 && `${counted(skipped.length, "limiter")} could not be checked.`,
+    inMemory.length > 0 && `Any other instance has its own counts for ${namesOf(inMemory)}, which were not checked.`,
+    range && "A range of addresses cannot be looked up or blocked.",
+    lostHash && "If this is a key's hash, its record has expired, or is in another instance's memory or in a store that is down.",
+  );
+}
+
+function showLookup(found) {
+  const { standings, skipped, refusals } = found;
   standings.sort((a, b) => urgency.indexOf(a.verdict) - urgency.indexOf(b.verdict));
-  fill("standings", standings.map(s => standingCells(s, text, now)));
-  const manages = live.data?.mayManage, stopped = standings.filter(isStopped), blockable = standings.filter(canBlock);
-  byId("standings").tHead.rows[0].cells[3].hidden = !manages;
-  byId("everywhere").replaceChildren(...[
-    manages && stopped.length > 1 && orderButton("Unblock in all", "unblock", text, stopped),
-    manages && blockable.length > 1 && orderButton("Block in all", "block", text, blockable),
-  ].filter(Boolean));
+  fill("standings", standings.map(s => standingCells(s, found)));
+  byId("standings").tHead.rows[0].cells[3].hidden = !live.data?.mayManage;
+  const liftable = standings.filter(canLift), blockable = standings.filter(canBlock);
+  fillCell(byId("everywhere"), [
+    liftable.length > 1 && orderButton("Lift in all of these", "unblock", liftable, found),
+    blockable.length > 1 && orderButton("Block in all of these", "block", blockable, found),
+  ]);
   const details = byId("skipped");
   details.hidden = skipped.length === 0;
-  details.firstChild.textContent = `Limiters that cannot look this up: ${skipped.length}`;
+  details.firstChild.textContent = `Not checked: ${namesOf(skipped)}`;
   details.lastChild.replaceChildren(...skipped.map(s => element("li", `${s.limiter}: ${s.why}`)));
+  fill("theirs", refusals.map(r => refusalCells(r, atLeast(r.recent, found.atLeast), found.now)));
 }
 
-async function lookUp(text, before = "") {
-  const turn = ++lookups;
-  say("found", `${before}Looking…`);
-  let found = {}, summary; // a list of pieces
+async function lookUp(text) {
+  const turn = ++lookups, found = { text, standings: [], skipped: [], refusals: [] };
+  lookedUp = text;
+  say("found", "Looking…");
+  showLookup(found);
+  let summary; // a list of pieces
   try {
-    found = await ask("lookup", { headers: { "X-Limiter-Lookup": encodeURIComponent(text) } }, storePatience);
-    summary = [`At ${clock(found.now)}, `, typed(text), ` ${summaryOf(found.standings ?? [])}.`];
+    Object.assign(found, await ask("lookup", { headers: { "X-Limiter-Lookup": encodeURIComponent(text) } }, storePatience));
+    summary = [`At ${clock(found.now)}, `, typed(text), ` ${sentences(verdictWords(found), caveatWords(found))}`];
   } catch (error) {
     summary = [`The look-up failed: ${error.message}.`];
   }
   if (turn !== lookups) return;
-  showLookup(text, found);
-  byId("found").replaceChildren(before, ...summary);
+  showLookup(found);
+  byId("found").replaceChildren(...summary);
 }
 
-function confirmOrder(action, text, standings) {
-  const blocks = action === "block", verb = blocks ? "Block" : "Unblock";
-  byId("question").replaceChildren(`${verb} `, typed(text), "?");
-  say("effect", blocks
-    ? `Their requests will be refused by ${namesOf(standings)}. This is logged.`
-    : `This ends any block, and sets their count to zero, in ${namesOf(standings)}. This is logged.`);
-  say("proceed", verb);
-  byId("length-row").hidden = !blocks;
-  byId("proceed").onclick = () => {
-    byId("confirm").close();
-    byId("found").focus();
-    sendOrder({ action, text, limiters: standings.map(s => s.id), seconds: Number(byId("length").value) });
-  };
-  byId("confirm").showModal();
-  byId("cancel").focus();
-}
-
-async function sendOrder(order) {
-  const headers = { "Content-Type": "application/json", "X-Limiter-Order": "1" };
-  let result = order.action === "block" ? "Blocked. " : "Unblocked. ";
-  try {
-    await ask("order", { method: "POST", headers, body: JSON.stringify(order) }, storePatience);
-  } catch (error) {
-    result = `That failed: ${error.message}. `;
-  }
-  lookUp(order.text, result);
-}
-
-byId("cancel").onclick = () => byId("confirm").close();
 byId("lookup").onsubmit = event => {
   event.preventDefault();
+  say("receipt", "");
   lookUp(byId("who").value.trim());
 };

@@ -1,12 +1,17 @@
 "use strict";
-// What the live figures and the look-up share. Everything from the server goes
+// What the other scripts share. Everything from the server goes
 // into the page as textContent, never as markup.
 const byId = id => document.getElementById(id);
 const count = n => n.toLocaleString();
 const sum = list => list.reduce((a, b) => a + b, 0);
+const counted = (n, one, many = `${one}s`) => `${count(n)} ${n === 1 ? one : many}`;
+const sentences = (...all) => all.flat().filter(Boolean).join(" ");
 
+// element lets a word be broken only if it is too long for a column.
 function element(tag, textContent, className = "") {
-  return Object.assign(document.createElement(tag), { textContent, className });
+  const made = Object.assign(document.createElement(tag), { textContent, className });
+  made.classList.toggle("long", /\S{29}/.test(textContent));
+  return made;
 }
 
 // say leaves unchanged text alone, so that a screen reader does not repeat it.
@@ -16,7 +21,7 @@ function say(id, text) {
 
 // clock gives the date too, unless it is today's.
 function clock(ms) {
-  const time = new Date(ms);
+  const time = new Date(ms + 50); // or a wait that ends at midnight could show a second early
   if (time.toDateString() === new Date().toDateString()) return time.toLocaleTimeString();
   return time.toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
 }
@@ -27,13 +32,17 @@ function lengthOf(ms) {
   return `${Math.max(Math.round(ms / size), 1)} ${unit}`;
 }
 
-// A row is a list of cells, and a cell a list of lines. A line is [text, class], an
-// element, or false for none.
+// A row is a list of cells, and a cell a list of lines. A line is [text, class], a
+// button as { label, name, order }, or false for none.
 function fillCell(cell, lines) {
   const shape = JSON.stringify(lines);
-  if (cell.shape === shape && !lines.some(line => line instanceof Element)) return; // so that its text stays selected
+  if (cell.shape === shape) return; // so that it keeps its selection and its focus
   cell.shape = shape;
-  cell.replaceChildren(...lines.filter(Boolean).map(line => line instanceof Element ? line : element("div", ...line)));
+  cell.replaceChildren(...lines.filter(Boolean).map(line => line.order ? buttonOf(line) : element("div", ...line)));
+}
+
+function buttonOf({ label, name, order }) {
+  return Object.assign(element("button", label), { ariaLabel: `${label}: ${name}`, onclick: () => confirmOrder(order) });
 }
 
 function fill(id, rows) {
@@ -50,6 +59,8 @@ function fill(id, rows) {
   });
 }
 
+const storePatience = 30000;
+
 const statusWords = {
   401: "you are no longer signed in",
   403: "the app does not allow you this",
@@ -57,6 +68,7 @@ const statusWords = {
 };
 
 // ask calls the page's own address. It throws an Error whose message is for people.
+// The Error has the status and the answer, if there were any.
 async function ask(what, options = {}, timeout = 5000) {
   // The query stays, since it may be what authorizes us; fetch refuses credentials in a URL.
   const url = Object.assign(new URL(location.href), { username: "", password: "" });
@@ -65,9 +77,11 @@ async function ask(what, options = {}, timeout = 5000) {
   if (!response) throw new Error("the app does not answer");
   const data = await response.json().catch(() => null);
   if (response.ok && data) return data;
-  if (response.ok) throw new Error("the app sent another page; you may need to sign in again");
-  if (options.method === "POST" && [404, 405].includes(response.status)) {
-    throw new Error("the dashboard's route does not take POST; mount it with app.All or app.Use");
-  }
-  throw new Error(data?.problem ?? statusWords[response.status] ?? `the app answered with error ${response.status}`);
+  throw Object.assign(new Error(data?.problem ?? troubleWords(response, options.method)), { status: response.status, answer: data });
+}
+
+function troubleWords({ ok, status }, method) {
+  if (ok) return "the app sent another page; you may need to sign in again";
+  if (method === "POST" && [404, 405].includes(status)) return "the dashboard's route does not take POST; mount it with app.All or app.Use";
+  return statusWords[status] ?? `the app answered with error ${status}`;
 }

@@ -35,6 +35,7 @@ func (l *Limiter[C]) enlist(o *Options) {
 	}
 	d := plain.Settings()
 	d.Site, d.Methods, d.Include, d.Exclude = l.site, slices.Clone(l.scope.Methods()), trimmed(o.Include), trimmed(o.Exclude)
+	d.Exempt = l.scope.Exempt()
 	if d.Name == "" {
 		d.Name = "Unnamed, made at " + path.Base(inspect.Caller(l.fiber.Package))
 	}

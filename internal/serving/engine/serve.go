@@ -79,6 +79,9 @@ func (l *Limiter[C]) prepare(c C, r *request.Request, m *mount, d *counting.Deci
 // an unlimited request that was admitted, which has nothing to show.
 func (l *Limiter[C]) keep(c C, r *request.Request, d *counting.Decision) bool {
 	if !d.Counted() {
+		for _, tap := range l.counter.Observer.Taps() {
+			d.Tally(tap, false)
+		}
 		return false
 	}
 	r.Keep(d, &l.style)

@@ -87,6 +87,14 @@ func (s *Scope) Methods() []string {
 	return s.methods
 }
 
+// Exempt returns the addresses that s leaves out. s may be nil.
+func (s *Scope) Exempt() clientaddr.Ranges {
+	if s == nil {
+		return nil
+	}
+	return s.exempt
+}
+
 // Covers reports whether a request is in scope, given its method and path as routed.
 func (s *Scope) Covers(r *request.Request, method, path string) bool {
 	return (s.methods == nil || slices.Contains(s.methods, method)) &&

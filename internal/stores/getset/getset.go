@@ -30,14 +30,22 @@ func (s withoutContext) SetWithContext(_ context.Context, key string, value []by
 	return s.Set(key, value, ttl)
 }
 
+func withContext(store Store) contextStore {
+	if s, ok := store.(contextStore); ok {
+		return s
+	}
+	return withoutContext{store}
+}
+
+// Set is the store's Set, which gives up when ctx ends if the driver can.
+func Set(ctx context.Context, store Store, key string, value []byte, ttl time.Duration) error {
+	return withContext(store).SetWithContext(ctx, key, value, ttl)
+}
+
 // Driver serves all who wait on a key with one Get and one Set, so that the
 // wait does not grow with their number.
 func Driver(store Store) batch.Driver {
-	s, ok := store.(contextStore)
-	if !ok {
-		s = withoutContext{store}
-	}
-	s = &valuesAsText{contextStore: &missesAsErrors{contextStore: s}}
+	s := &valuesAsText{contextStore: &missesAsErrors{contextStore: withContext(store)}}
 	return batch.Driver{Grouping: batch.ByKey, Calls: 1, Run: func(b *batch.Batch) { run(s, b) }}
 }
 

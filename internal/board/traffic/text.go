@@ -1,15 +1,10 @@
-package board
+package traffic
 
-import (
-	"net/netip"
-	"unicode/utf8"
-)
-
-// Values without pointers, for the records.
+import "unicode/utf8"
 
 const maxText = 200
 
-// text is a copy of a string, cut to maxText bytes.
+// text is a copy of a string, cut to maxText bytes. To set one allocates nothing.
 type text struct {
 	bytes  [maxText]byte
 	length uint8
@@ -37,19 +32,4 @@ func (t *text) String() string {
 		}
 	}
 	return string(kept) + "…"
-}
-
-// address is a netip.Addr.
-type address struct {
-	bytes [16]byte
-	valid bool
-}
-
-func addressOf(addr netip.Addr) address { return address{addr.As16(), addr.IsValid()} }
-
-func (a address) String() string {
-	if !a.valid {
-		return ""
-	}
-	return netip.AddrFrom16(a.bytes).Unmap().String()
 }
