@@ -21,12 +21,13 @@ const (
 	planLocal     = "plan"
 )
 
-// accounts keeps users and sessions in memory, and prints the mail it would send.
+// accounts keeps users in memory, and prints the mail it would send.
 type accounts struct {
-	mu       sync.Mutex
-	users    map[string]user   // by email
-	sessions map[string]string // email by cookie
-	tokens   map[string]string // email by path and mailed token
+	sessions sessions
+
+	mu     sync.Mutex
+	users  map[string]user   // by email
+	tokens map[string]string // email by path and mailed token
 }
 
 type user struct {
@@ -45,8 +46,8 @@ func hashPassword(password, salt string) []byte {
 	return hash
 }
 
-func newAccounts() *accounts {
-	return &accounts{sessions: map[string]string{}, tokens: map[string]string{}, users: map[string]user{
+func newAccounts(store fiber.Storage) *accounts {
+	return &accounts{sessions: sessions{store}, tokens: map[string]string{}, users: map[string]user{
 		"ada@example.com":   newUser("free", demoPassword),
 		"pro@example.com":   newUser("pro", demoPassword),
 		"admin@example.com": newUser("staff", demoPassword),
@@ -73,29 +74,39 @@ func (a *accounts) signUp(c *fiber.Ctx) error {
 	}
 	u := newUser("free", given.Password)
 	a.mu.Lock()
-	defer a.mu.Unlock()
-	if _, taken := a.users[given.Email]; taken {
+	_, taken := a.users[given.Email]
+	if !taken {
+		a.users[given.Email] = u
+	}
+	a.mu.Unlock()
+	if taken {
 		return fiber.NewError(fiber.StatusConflict, "That email has an account")
 	}
-	a.users[given.Email] = u
 	return a.startSession(c, given.Email)
+}
+
+// find returns the zero user for an unknown email.
+func (a *accounts) find(email string) user {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.users[email]
 }
 
 func (a *accounts) signIn(c *fiber.Ctx) error {
 	given := credentialsOf(c)
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	if u := a.users[given.Email]; subtle.ConstantTimeCompare(hashPassword(given.Password, u.salt), u.hash) != 1 {
+	if u := a.find(given.Email); subtle.ConstantTimeCompare(hashPassword(given.Password, u.salt), u.hash) != 1 {
 		return fiber.NewError(fiber.StatusUnauthorized, "Wrong email or password")
 	}
 	return a.startSession(c, given.Email)
 }
 
 func (a *accounts) startSession(c *fiber.Ctx, email string) error {
-	id := rand.Text()
-	a.sessions[id] = email
+	id, err := a.sessions.start(email)
+	if err != nil {
+		return err
+	}
 	c.Cookie(&fiber.Cookie{Name: sessionCookie, Value: id, HTTPOnly: true, SameSite: fiber.CookieSameSiteLaxMode})
-	return c.JSON(map[string]string{"email": email, "plan": a.users[email].plan})
+	return c.JSON(map[string]string{"email": email, "plan": a.find(email).plan})
 }
 
 func (a *accounts) mailToken(path string) fiber.Handler {
@@ -116,13 +127,15 @@ func (a *accounts) mailToken(path string) fiber.Handler {
 func (a *accounts) redeem(c *fiber.Ctx, use func(email string)) error {
 	link := c.Route().Path + "?token=" + c.Query("token")
 	a.mu.Lock()
-	defer a.mu.Unlock()
 	email, ok := a.tokens[link]
+	if ok {
+		delete(a.tokens, link)
+		use(email)
+	}
+	a.mu.Unlock()
 	if !ok {
 		return fiber.NewError(fiber.StatusUnauthorized, "That link is not valid")
 	}
-	delete(a.tokens, link)
-	use(email)
 	return a.startSession(c, email)
 }
 
@@ -137,17 +150,25 @@ func (a *accounts) resetPassword(c *fiber.Ctx) error {
 }
 
 func (a *accounts) requireSession(c *fiber.Ctx) error {
-	a.mu.Lock()
-	email, ok := a.sessions[c.Cookies(sessionCookie)]
-	plan := a.users[email].plan
-	a.mu.Unlock()
-	if !ok {
+	email, err := a.sessions.owner(c)
+	if err != nil {
+		return err
+	}
+	if email == "" {
 		return fiber.ErrUnauthorized
 	}
 	c.Locals(emailLocal, email)
-	c.Locals(planLocal, plan)
+	c.Locals(planLocal, a.find(email).plan)
 	return c.Next()
 }
+
+func emailOf(c *fiber.Ctx) string {
+	email, _ := c.Locals(emailLocal).(string)
+	return email
+}
+
+// organizationOf stands in for a table of members.
+func organizationOf(email string) string { return email[strings.LastIndex(email, "@")+1:] }
 
 func planOf(c *fiber.Ctx) string {
 	plan, _ := c.Locals(planLocal).(string)

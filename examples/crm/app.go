@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/gofiber/fiber/v2"
+	"github.com/gofiber/storage/memory/v2"
 
 	"github.com/limiter/limiter"
 	"github.com/limiter/limiter/dashboard"
@@ -18,9 +19,16 @@ var reportPlans = map[string][]limiter.Limit{
 	"staff": {limiter.Unlimited},
 }
 
+// newApp takes a nil store to keep everything in this process.
 func newApp(store fiber.Storage) (*fiber.App, error) {
-	users, crm := newAccounts(), new(contacts)
-	board, err := dashboard.New(onThisMachine, dashboard.Config{Manage: onThisMachine, Lookup: users.lookUp})
+	sessionStore := store
+	if store == nil {
+		sessionStore = memory.New()
+	}
+	users, crm := newAccounts(sessionStore), new(contacts)
+	board, err := dashboard.New(onThisMachine, dashboard.Config{
+		Storage: store, Manage: onThisMachine, Operator: users.operator, Lookup: users.lookUp,
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -60,6 +68,13 @@ func newApp(store fiber.Storage) (*fiber.App, error) {
 		LimitsFunc: func(c *fiber.Ctx) []limiter.Limit { return reportPlans[planOf(c)] },
 		Limits:     reportPlans["free"], // for a plan that is not in the map
 	})
+	// These two decide together, so a user who is refused uses none of their colleagues' quota.
+	adding := limit(limiter.Config{Name: "new-contacts", Max: 10, Key: limiter.ByUser(emailLocal), Message: "You can add ten contacts a minute"})
+	quota := limit(limiter.Config{
+		Name: "organization", Limits: []limiter.Limit{{Max: 25, Period: limiter.Month}},
+		KeyGenerator: func(c *fiber.Ctx) string { return organizationOf(emailOf(c)) },
+		Message:      "Your organization has added all of this month's contacts",
+	})
 	admin := limit(limiter.Config{Name: "admin", Max: 20, Key: limiter.ByUser(emailLocal)})
 	if mistakes != nil {
 		return nil, mistakes
@@ -86,7 +101,7 @@ func newApp(store fiber.Storage) (*fiber.App, error) {
 
 	signedIn := app.Group("/api", users.requireSession)
 	signedIn.Get("/contacts", crm.list)
-	signedIn.Post("/contacts", crm.add)
+	signedIn.Post("/contacts", limiter.All(adding, quota), crm.add)
 	signedIn.Get("/events", crm.events)
 	signedIn.Get("/export", exports.Handler(), crm.export)
 	signedIn.Get("/reports", reports.Handler(), crm.report)

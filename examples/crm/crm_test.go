@@ -176,6 +176,26 @@ func TestCRM(t *testing.T) {
 		}
 	})
 
+	t.Run("OrganizationQuota", func(t *testing.T) {
+		const add, contact = "POST /api/contacts", "name=Example"
+		storage := "RATE_LIMIT_STORAGE=redis://" + testserver.StartRedis(t).Addr
+		one, other := start(t, binary, storage), start(t, binary, storage)
+		ada, pro, admin := one.as("ada"), other.as("pro"), one.as("admin")
+		ada.expect(10, 201, add, contact)
+		ada.addr = other.addr // which knows her session too
+		if got := ada.expect(20, 429, add, contact); !strings.Contains(got, "ten contacts a minute") {
+			t.Errorf("got %s, want the user's limit to answer", got)
+		}
+		pro.expect(10, 201, add, contact)
+		admin.expect(5, 201, add, contact)
+		if got := admin.expect(1, 429, add, contact); !strings.Contains(got, "Your organization") {
+			t.Errorf("got %s, want the organization's quota to answer", got)
+		}
+		outsider := one.another()
+		outsider.expect(1, 200, "POST /api/auth/sign-up/email", "email=new@example.org&password=long-enough")
+		outsider.expect(1, 201, add, contact)
+	})
+
 	t.Run("TwoProcessesOnOneRedis", func(t *testing.T) {
 		storage := "RATE_LIMIT_STORAGE=redis://" + testserver.StartRedis(t).Addr
 		both := []*browser{start(t, binary, storage), start(t, binary, storage)}

@@ -1,7 +1,8 @@
 // Command crm is a small CRM API that shows the limiter at work.
 //
 // ADDR is where it listens, RATE_LIMIT_STORAGE is a backend.Open URL, and
-// API_RATE_LIMIT and AUTH_RATE_LIMIT override two of its limits.
+// API_RATE_LIMIT and AUTH_RATE_LIMIT override two of its limits. Copies with
+// the same Redis share their limits, their sessions and their dashboard.
 package main
 
 import (

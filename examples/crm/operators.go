@@ -13,20 +13,26 @@ import (
 // on the same machine it would let everyone in.
 func onThisMachine(c *fiber.Ctx) bool { return limiter.ClientIP(c).IsLoopback() }
 
-// lookUp tells the dashboard what only the app knows of an email: its plan and its sessions.
+// operator names whoever is signed in. For nobody, the dashboard gives their address.
+func (a *accounts) operator(c *fiber.Ctx) string {
+	email, _ := a.sessions.owner(c)
+	return email
+}
+
+// lookUp tells the dashboard what only the app knows of an email: its plan, its organization and its sessions.
 func (a *accounts) lookUp(_ *fiber.Ctx, text string) ([]dashboard.Match, error) {
 	email := strings.ToLower(text)
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	u, known := a.users[email]
-	if !known {
+	plan := a.find(email).plan
+	if plan == "" {
 		return nil, nil
 	}
-	matches := []dashboard.Match{{Limiter: "reports", Limits: reportPlans[u.plan]}}
-	for id, owner := range a.sessions {
-		if owner == email {
-			matches = append(matches, dashboard.Match{Limiter: "API_RATE_LIMIT", Key: limiter.SessionKey(sessionCookie, id)})
-		}
+	matches := []dashboard.Match{
+		{Limiter: "reports", Limits: reportPlans[plan]},
+		{Limiter: "organization", Key: limiter.CustomKey(organizationOf(email))},
 	}
-	return matches, nil
+	ids, err := a.sessions.of(email)
+	for _, id := range ids {
+		matches = append(matches, dashboard.Match{Limiter: "API_RATE_LIMIT", Key: limiter.SessionKey(sessionCookie, id)})
+	}
+	return matches, err
 }
