@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/gofiber/fiber/v2"
@@ -18,10 +19,12 @@ http {
 	access_log off;
 	client_body_temp_path tmp; proxy_temp_path tmp; fastcgi_temp_path tmp; uwsgi_temp_path tmp; scgi_temp_path tmp;
 	proxy_cache_path cache keys_zone=pages:1m;
+	upstream app { %[2]s }
 	server {
-		listen %s;
+		listen %[1]s;
 		location / {
-			proxy_pass %s;
+			proxy_pass http://app;
+			proxy_set_header Host $http_host;
 			proxy_cache pages;
 			proxy_set_header X-Forwarded-For $proxy_add_x_forwarded_for;
 		}
@@ -34,11 +37,21 @@ func behindNginx(t *testing.T, handlers ...any) (direct, front string) {
 		DisableStartupMessage: true, ProxyHeader: "X-Forwarded-For", EnableTrustedProxyCheck: true, TrustedProxies: []string{"127.0.0.1"},
 	})
 	app.Use(handlers...)
-	direct, dir, front := listen(t, app), t.TempDir(), testserver.FreeAddr(t)
+	direct = listen(t, app)
+	return direct, startNginx(t, direct)
+}
+
+// startNginx returns the address of a proxy that takes the apps in turn.
+func startNginx(t *testing.T, urls ...string) (front string) {
+	var servers string
+	for _, url := range urls {
+		servers += "server " + strings.TrimPrefix(url, "http://") + ";"
+	}
+	dir, front := t.TempDir(), testserver.FreeAddr(t)
 	config := filepath.Join(dir, "nginx.conf")
-	testserver.Must(t, os.WriteFile(config, fmt.Appendf(nil, nginxConfig, front, direct), 0o600))
+	testserver.Must(t, os.WriteFile(config, fmt.Appendf(nil, nginxConfig, front, servers), 0o600))
 	testserver.Start(t, exec.Command(testserver.Program(t, "nginx"), "-p", dir, "-c", config, "-e", "stderr"), front)
-	return direct, front
+	return front
 }
 
 func TestNginxCachesNoRefusal(t *testing.T) {
