@@ -13,7 +13,7 @@ import (
 	"github.com/limiter/limiter/internal/testserver"
 )
 
-var publicPackages = []string{".", "core", "standalone", "storage", "storage/*", "otel", "fiberv3", "fiberv3/backend"}
+var publicPackages = []string{".", "core", "standalone", "storage", "storage/*", "otel", "dashboard", "fiberv3", "fiberv3/backend", "fiberv3/dashboard"}
 
 // eachPublicFile gives check the files of the public packages, cut down to what pkg.go.dev shows.
 func eachPublicFile(t *testing.T, check func(name string, file *ast.File)) {
