@@ -12,8 +12,19 @@ FUZZTIME := 1m
 # Debian keeps this server off the PATH.
 POSTGRES := $(lastword postgres $(wildcard /usr/lib/postgresql/*/bin/postgres)):postgresql
 
-# These are slow, and do not depend on those two.
-NOT_ON_NEWEST := TestInstall|TestDashboard|TestPrefork|TestSQLite|TestBadSQL|TestStores/Postgres|TestStores/MariaDB|TestStores/SQLite|TestStores/Memcached
+# These only run the go command, so the race detector has nothing to find in them.
+BUILD_TESTS := TestInstall|TestOtherSystems
+# These are slow, and do not depend on the modules in NEWEST.
+NOT_ON_NEWEST := $(BUILD_TESTS)|TestDashboard|TestPrefork|TestSQLite|TestBadSQL|TestStores/Postgres|TestStores/MariaDB|TestStores/SQLite|TestStores/Memcached
+
+# Compiling is most of the work, and these settings about halve it. -trimpath lets
+# the install test use what is already compiled. -l turns inlining off, except in
+# the packages whose allocations we test and in those that keep the linter busy.
+INLINED := std github.com/limiter/... github.com/gofiber/... github.com/valyala/... golang.org/x/tools/... honnef.co/...
+QUICK_GOFLAGS := $(shell go env GOFLAGS) -trimpath '-toolexec=env GOGC=400 GOMEMLIMIT=2GiB' \
+	'-gcflags=all=-dwarf=false -l' $(INLINED:%=-gcflags=%=-dwarf=false)
+test lint: export GOFLAGS := $(QUICK_GOFLAGS)
+test lint: export CGO_CFLAGS := -O0
 
 say = echo "== $$(date +%T) $(1)"
 
@@ -22,7 +33,7 @@ TESTED = $$(go list -f '{{if or .TestGoFiles .XTestGoFiles}}{{.ImportPath}}{{end
 
 # Prints each package's result and each slow test, and all of the output on a failure. A skip is a failure.
 define go_test
-go test -count=1 -parallel 8 -v $(1) 2>&1 | awk ' \
+go test -count=1 -vet=off -parallel 8 -v $(1) 2>&1 | awk ' \
 	!/^ *(=== |--- PASS)/ { held = held $$0 "\n" } \
 	/^--- PASS.* \([0-9][0-9]+\./ { print "    " $$3, $$4 } \
 	/^ *--- SKIP/ { skipped = bad = 1 } \
@@ -43,37 +54,41 @@ if [ -n "$$missing" ]; then \
 fi
 endef
 
-.PHONY: test lint setup servers bench fuzz pin
+.PHONY: test test-runs test-builds lint servers bench fuzz pin
 
-test: lint
+# The tests spend much of their time waiting, and the builds use the CPU that they leave.
+test:
+	@$(MAKE) --no-print-directory -j2 test-runs test-builds
+	@$(call say,All passed)
+
+test-runs: servers
 	@for module in $(MODULES); do \
 		$(call say,Testing $$module with the race detector); \
-		(cd $$module && $(call go_test,-race $(TESTED))); \
+		(cd $$module && $(call go_test,-race -skip '$(BUILD_TESTS)' $(TESTED))); \
 	done
 	@$(call say,Testing allocations and a million keys without the race detector)
 	@$(call go_test,-run Alloc ./internal/...)
 	@cd fiberv3 && BEHAVIOUR=-run=Alloc $(call go_test,-run TestBehaviour .)
 	@cd e2e && $(call go_test,-run ManyKeys .)
+	@mkdir -p $(dir $(TRIAL))
 	@for module in . e2e; do ( \
 		$(call say,Testing $$module with $(NEWEST)); \
 		cd $$module && cp go.mod $(TRIAL).mod && cp go.sum $(TRIAL).sum && \
 		go get -modfile=$(TRIAL).mod -t $(NEWEST) ./... && \
 		$(call go_test,-modfile=$(TRIAL).mod -skip '$(NOT_ON_NEWEST)' $(TESTED)) \
 	); done
-	@$(call say,All passed)
 
-lint: setup
+test-builds: lint
+	@$(call say,Checking that it installs and that it compiles for macOS and Windows)
+	@cd e2e && nice $(call go_test,-run '$(BUILD_TESTS)' .)
+
+# The linter's checks include those of go vet. It needs gcc from servers.
+lint: $(LINT) servers
 	@unformatted=$$(gofmt -l .); [ -z "$$unformatted" ] || { echo "gofmt: $$unformatted"; exit 1; }
 	@for module in $(MODULES); do \
-		$(call say,Building and linting $$module); \
-		(cd $$module && go build -o /dev/null ./... && go vet ./... && $(LINT) run ./...); \
+		$(call say,Linting $$module); \
+		(cd $$module && nice $(LINT) run ./...); \
 	done
-	@$(call say,Checking that it compiles for macOS and Windows)
-	@for system in darwin windows; do GOOS=$$system go vet ./...; done
-
-# One waits for the network and the other for the CPU, so they run together.
-setup:
-	@$(MAKE) --silent -j2 servers $(LINT)
 
 servers:
 	@$(call say,Installing any servers that are missing)
@@ -81,8 +96,8 @@ servers:
 		$(POSTGRES) pgbouncer:pgbouncer mariadb-install-db:mariadb-server memcached:memcached)
 
 $(LINT):
-	@$(call say,Building the linter. This takes a few minutes and happens once)
-	@CGO_ENABLED=0 GOBIN=$(dir $@) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
+	@$(call say,Building the linter. This happens once)
+	@CGO_ENABLED=0 GOBIN=$(dir $@) nice go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
 
 bench:
 	@$(call install,redis-server:redis-server wrk:wrk $(POSTGRES))

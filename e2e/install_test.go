@@ -61,7 +61,8 @@ func TestInstall(t *testing.T) {
 
 	// Its own module cache, so that these versions do not end up in the real one.
 	proxies := "file://" + here.run("go", "env", "GOMODCACHE") + "/cache/download," + here.run("go", "env", "GOPROXY")
-	common := []string{"GOMODCACHE=" + t.TempDir(), "GOFLAGS=-modcacherw -trimpath -buildvcs=false", "GOSUMDB=off", "GOWORK=off"}
+	flags := here.run("go", "env", "GOFLAGS") + " -modcacherw -trimpath -buildvcs=false"
+	common := []string{"GOMODCACHE=" + t.TempDir(), "GOFLAGS=" + flags, "GOSUMDB=off", "GOWORK=off"}
 	newUser := func(t *testing.T, env ...string) shell {
 		user := shell{t, t.TempDir(), slices.Concat(common, env)}
 		user.run("go", "mod", "init", "example.com/user")
@@ -90,7 +91,7 @@ func TestInstall(t *testing.T) {
 		testserver.Start(user, exec.Command(filepath.Join(user.dir, "app")), addr)
 		wantAdmitted(user.T, keepAlive, 61, 60, "http://"+addr)
 		if used := user.run("cat", "go.mod") + user.run("go", "version", "-m", "app"); regexp.MustCompile(unwanted).MatchString(used) {
-			user.Errorf("the user has gained %s:\n%s", regexp.MustCompile(unwanted).FindString(used), used)
+			user.Errorf("the user has gained %s, want no such dependency:\n%s", regexp.MustCompile(unwanted).FindString(used), used)
 		}
 	}
 
@@ -118,11 +119,11 @@ func TestInstall(t *testing.T) {
 	}
 
 	// A user's build ignores our replace lines, and gets the library version that each module names.
-	for nested, build := range map[string]string{"otel": "build", "e2e": "build", "bench": "vet"} {
+	for nested, build := range map[string][]string{"otel": {"build"}, "e2e": {"build"}, "bench": {"test", "-c", "-vet=off"}} {
 		t.Run("Nested/"+nested, func(t *testing.T) {
 			user := newUser(t, fromGit...)
 			user.run("go", "get", "-t", modulePath+"/"+nested+"@snapshot")
-			user.run("go", build, modulePath+"/"+nested)
+			user.run("go", append(build, modulePath+"/"+nested)...)
 		})
 	}
 }
