@@ -5,6 +5,7 @@ package cas
 import (
 	"context"
 	"math/rand/v2"
+	"slices"
 	"time"
 
 	"github.com/limiter/limiter/internal/stores/batch"
@@ -46,7 +47,7 @@ const (
 func run[Version any](store Store[Version], b *batch.Batch) {
 	for attempt := 1; b.Context().Err() == nil; attempt++ {
 		start := time.Now()
-		if try(store, b, attempt <= freeAttempts) {
+		if try(store, b, attempt) {
 			return
 		}
 		// A random pause keeps two instances from colliding in step.
@@ -56,7 +57,7 @@ func run[Version any](store Store[Version], b *batch.Batch) {
 }
 
 // try answers the batch, unless another instance writes the key first.
-func try[Version any](store Store[Version], b *batch.Batch, free bool) (answered bool) {
+func try[Version any](store Store[Version], b *batch.Batch, attempt int) (answered bool) {
 	found, version, err := store.Load(custom.Context(b), b.Key())
 	if b.Context().Err() != nil {
 		err = batch.ErrNotSent
@@ -71,13 +72,14 @@ func try[Version any](store Store[Version], b *batch.Batch, free bool) (answered
 		value.Apply(&entries[i])
 	}
 	if !value.Changed() {
-		return true
+		// A refund or a reset that came during the Load may be for a take that the Load missed.
+		return attempt > 1 || !slices.ContainsFunc(entries, func(e batch.Entry) bool { return e.Op.Kind > storage.Peek })
 	}
 	if !b.Send() {
 		b.Fail(batch.ErrNotSent)
 		return true
 	}
-	if free {
+	if attempt <= freeAttempts {
 		b.Progress()
 	}
 	swapped, err := store.Swap(custom.Context(b), b.Key(), version, value.Bytes(), value.TTL())

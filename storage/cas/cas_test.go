@@ -24,10 +24,11 @@ type store struct {
 }
 
 func (s *store) Load(_ context.Context, key string) ([]byte, string, error) {
-	time.Sleep(s.delay)
 	s.mu.Lock()
-	defer s.mu.Unlock()
-	return []byte(s.values[key]), s.values[key], nil
+	value := s.values[key]
+	s.mu.Unlock()
+	time.Sleep(s.delay)
+	return []byte(value), value, nil
 }
 
 func (s *store) Swap(_ context.Context, key, old string, value []byte, _ time.Duration) (bool, error) {
@@ -65,6 +66,24 @@ func TestCallersShareASwap(t *testing.T) {
 		wg.Wait()
 		if res, _ := take(t.Context(), counter, 0); res.Usages[0].Remaining != 850 || shared.swaps != 1 {
 			t.Errorf("%d swaps left %d, want one swap that leaves 850", shared.swaps, res.Usages[0].Remaining)
+		}
+	})
+}
+
+// The reset joins a Load that has missed another instance's take, so it seems to change nothing.
+func TestAChangeThatJoinsALoadIsNotLost(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		values := map[string]string{}
+		far, near := cas.New(&store{values: values, delay: time.Second}), cas.New(&store{values: values})
+		do := func(kind storage.Kind) {
+			_, _ = far.Apply(t.Context(), "key", storage.Op{Kind: kind, At: time.Now().UnixMicro()})
+		}
+		go do(storage.Peek)
+		synctest.Wait()
+		_, _ = take(t.Context(), near, 1)
+		do(storage.Reset)
+		if res, err := take(t.Context(), near, 0); res.Usages[0].Remaining != 1000 {
+			t.Errorf("after the reset: %+v, %v; want 1000 remaining", res, err)
 		}
 	})
 }
