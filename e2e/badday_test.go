@@ -93,9 +93,10 @@ func TestShortStall(t *testing.T) {
 
 func TestDistantRedis(t *testing.T) {
 	onEveryDeployment(t, func(t *testing.T, d *deployment) {
+		// This is 120 ms under the default timeout, with both doubled so that a busy CPU matters less.
 		var cold []*limiter.Limiter
 		for range 4 {
-			cold = append(cold, newLimiter(t, limiter.Config{Name: "cold", Storage: d.connectFrom(t, 120*time.Millisecond)}))
+			cold = append(cold, newLimiter(t, limiter.Config{Name: "cold", Storage: d.connectFrom(t, 240*time.Millisecond), StorageTimeout: time.Second}))
 		}
 		wantExact(t, 100, 5, func(i int) (*limiter.Limiter, string) { return cold[i%4], "k" })
 

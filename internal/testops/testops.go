@@ -150,13 +150,15 @@ func Describe(state storage.State) string {
 
 // Compare runs the same operations through each of counters, and wants storage.Apply's answers.
 func Compare(t *testing.T, steps int, counters map[string]storage.Counter) {
-	ops, states := New(3, time.Now().UnixMicro(), false), map[string]storage.State{}
-	for step := range steps {
-		key, op := ops.Next()
-		var want storage.Result
-		states[key], want = storage.Apply(states[key], op)
-		ops.Note(key, &op, &want)
-		for name, counter := range counters {
+	// Stores delete keys by the real clock. So ours starts ahead of it, and no store waits for another.
+	start := time.Now().Add(time.Hour).UnixMicro()
+	for name, counter := range counters {
+		ops, states := New(3, start, false), map[string]storage.State{}
+		for step := range steps {
+			key, op := ops.Next()
+			var want storage.Result
+			states[key], want = storage.Apply(states[key], op)
+			ops.Note(key, &op, &want)
 			if got, err := counter.Apply(t.Context(), key, op); err != nil || figures(got) != figures(want) {
 				t.Fatalf("%s, step %d, %+v:\ngot  %s, %v\nwant %s", name, step, op, figures(got), err, figures(want))
 			}
