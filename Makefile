@@ -17,7 +17,7 @@ BUILD_TESTS := TestInstall|TestOtherSystems
 # These are slow, and do not depend on the modules in NEWEST.
 NOT_ON_NEWEST := $(BUILD_TESTS)|TestDashboard|TestPrefork|TestSQLite|TestBadSQL|TestStores/Postgres|TestStores/MariaDB|TestStores/SQLite|TestStores/Memcached
 
-# Compiling is most of the work, and these settings about halve it. -trimpath lets
+# Compiling is most of the work, and these settings cut it. -trimpath lets
 # the install test use what is already compiled. -l turns inlining off, except in
 # the packages whose allocations we test and in those that keep the linter busy.
 INLINED := std github.com/limiter/... github.com/gofiber/... github.com/valyala/... golang.org/x/tools/... honnef.co/...
@@ -37,11 +37,12 @@ go test -count=1 -vet=off -parallel 8 -v $(1) 2>&1 | awk ' \
 	!/^ *(=== |--- PASS)/ { held = held $$0 "\n" } \
 	/^--- PASS.* \([0-9][0-9]+\./ { print "    " $$3, $$4 } \
 	/^ *--- SKIP/ { skipped = bad = 1 } \
-	/^\? / { held = "" } \
+	/^ *--- (FAIL|SKIP)/ { summary = summary $$0 "\n" } \
+	/^\? |\[no tests to run\]$$/ { held = ""; next } \
 	/^ok / { printf "%s", (bad ? held : $$0 "\n"); held = ""; bad = 0 } \
 	/^FAIL\t/ { printf "%s", held; held = "" } \
 	{ fflush() } \
-	END { printf "%s", held; exit skipped }'
+	END { printf "%s%s", held, summary; exit skipped }'
 endef
 
 # Installs the Debian packages whose programs are missing, from program:package pairs.
@@ -61,10 +62,11 @@ test:
 	@$(MAKE) --no-print-directory -j2 test-runs test-builds
 	@$(call say,All passed)
 
+# -short cuts long random sequences, which the run with NEWEST has in full.
 test-runs: servers
 	@for module in $(MODULES); do \
 		$(call say,Testing $$module with the race detector); \
-		(cd $$module && $(call go_test,-race -skip '$(BUILD_TESTS)' $(TESTED))); \
+		(cd $$module && $(call go_test,-race -short -skip '$(BUILD_TESTS)' $(TESTED))); \
 	done
 	@$(call say,Testing allocations and a million keys without the race detector)
 	@$(call go_test,-run Alloc ./internal/...)
@@ -87,7 +89,7 @@ lint: $(LINT) servers
 	@unformatted=$$(gofmt -l .); [ -z "$$unformatted" ] || { echo "gofmt: $$unformatted"; exit 1; }
 	@for module in $(MODULES); do \
 		$(call say,Linting $$module); \
-		(cd $$module && nice $(LINT) run ./...); \
+		(cd $$module && GOGC=300 GOMEMLIMIT=3GiB nice $(LINT) run ./...); \
 	done
 
 servers:

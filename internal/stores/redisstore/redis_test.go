@@ -77,6 +77,14 @@ func redisCounter(t *testing.T, addr string) counter {
 	return counter{batch.New(driver, patient, func(error) {}), s}
 }
 
+// rounds is a quarter of full under -short, as with the race detector.
+func rounds(full int) int {
+	if testing.Short() {
+		return full / 4
+	}
+	return full
+}
+
 // The script leaves what Go works out, for any mix of operations in one batch.
 func TestScriptEqualsApply(t *testing.T) {
 	c := counter{script: newScript()}
@@ -94,7 +102,7 @@ func TestScriptEqualsApply(t *testing.T) {
 		}
 	}}, patient, nil)
 	ops := testops.New(1, clock.Now(), true)
-	for round := 0; round < 400 && !t.Failed(); round++ {
+	for round := 0; round < rounds(400) && !t.Failed(); round++ {
 		var calls []*batch.Call
 		for range 1 + round%40*5 {
 			key, op := ops.Next()
@@ -134,7 +142,7 @@ func TestScriptEqualsTogether(t *testing.T) {
 		}
 	}}, patient, nil)
 	ops := testops.New(2, clock.Now(), false)
-	for round := 0; round < 150 && !t.Failed(); round++ {
+	for round := 0; round < rounds(150) && !t.Failed(); round++ {
 		var wg sync.WaitGroup
 		for range 1 + round%20*5 {
 			var group []*batch.Call

@@ -117,7 +117,11 @@ func testBounds(t *testing.T, newTable func(*testing.T, int) *Table) {
 	t.Run("ChurnMatchesAMap", func(t *testing.T) {
 		table, states := newTable(t, 4096), map[uint64]storage.State{}
 		r, keys := rand.New(rand.NewPCG(5, 5)), hashes(5, 3000)
-		for i := range int64(200_000) {
+		steps := int64(200_000)
+		if testing.Short() {
+			steps /= 10
+		}
+		for i := range steps {
 			h := keys[r.IntN(1+int(i/20%3000))]
 			op := storage.Op{Cost: 1, At: (t0 + i/4) * 1000, Lockout: []int64{5000}[:h%11/10]}
 			for id := range uint32(4) {
