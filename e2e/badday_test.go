@@ -93,10 +93,13 @@ func TestShortStall(t *testing.T) {
 
 func TestDistantRedis(t *testing.T) {
 	onEveryDeployment(t, func(t *testing.T, d *deployment) {
-		// This is 120 ms under the default timeout, with both doubled so that a busy CPU matters less.
+		distance := 120 * time.Millisecond
+		if d.options.MasterName != "" {
+			distance = 80 * time.Millisecond // Sentinel takes about twice as many round trips to connect
+		}
 		var cold []*limiter.Limiter
 		for range 4 {
-			cold = append(cold, newLimiter(t, limiter.Config{Name: "cold", Storage: d.connectFrom(t, 240*time.Millisecond), StorageTimeout: time.Second}))
+			cold = append(cold, newLimiter(t, limiter.Config{Name: "cold", Storage: d.connectFrom(t, distance)}))
 		}
 		wantExact(t, 100, 5, func(i int) (*limiter.Limiter, string) { return cold[i%4], "k" })
 
