@@ -185,7 +185,7 @@ func deliverResult(c *call, value reflect.Value) {
 	}
 	var refusal serverError
 	c.refused = errors.As(err, &refusal)
-	if couldNotConnect(err) {
+	if failedTo("dial", err) {
 		c.sent = false
 	}
 }

@@ -113,9 +113,11 @@ func (s *script) retry(c *call) bool {
 	case c.refused && c.program == counting && strings.Contains(c.err.Error(), "'struct'"):
 		s.program.Store(countingWithoutStruct) // the script stopped at its first use, before any write
 		c.program, c.withSource = countingWithoutStruct, true
-	case batch.HungUp(c.err) || couldNotConnect(c.err):
+	case batch.HungUp(c.err) || failedTo("dial", c.err):
 		s.receiptsUntil.Store(max(s.receiptsUntil.Load(), now+receiptsAfterHangUp.Microseconds()))
-		if !c.sent || couldNotConnect(c.err) || c.receipt == "" || now-c.plannedAt > resendWithin.Microseconds() {
+		// A write can fail before the client has got to this call, behind a long one.
+		connected := c.sent && !failedTo("dial", c.err) || failedTo("write", c.err)
+		if !connected || c.receipt == "" || now-c.plannedAt > resendWithin.Microseconds() {
 			return false
 		}
 	default:
@@ -125,9 +127,9 @@ func (s *script) retry(c *call) bool {
 	return true
 }
 
-func couldNotConnect(err error) bool {
+func failedTo(op string, err error) bool {
 	var network *net.OpError
-	return errors.As(err, &network) && network.Op == "dial"
+	return errors.As(err, &network) && network.Op == op
 }
 
 func (s *script) plan(b *batch.Batch, entries []batch.Entry, withSource bool) (calls []*call) {
