@@ -17,31 +17,17 @@ const (
 	mostMergedCost = 1 << 32
 )
 
-// ending is a context that is only a channel, and so costs one allocation.
-type ending chan struct{}
-
-func (ending) Deadline() (time.Time, bool) { return time.Time{}, false }
-func (e ending) Done() <-chan struct{}     { return e }
-func (ending) Value(any) any               { return nil }
-
-func (e ending) Err() error {
-	select {
-	case <-e:
-		return context.Canceled
-	default:
-		return nil
-	}
-}
-
 // Batch is the operations of one call to the store.
 type Batch struct {
 	batcher *Batcher
 	lane    *lane
-	done    ending // at the answer or the timeout
+	// ctx ends at the answer or the timeout.
+	ctx context.Context
+	end context.CancelFunc
 
 	firstKey string
 	entries  []Entry
-	single   [1]Entry // spares a lone request an allocation
+	latest   map[string]int // the last entry for each key
 
 	callers sync.WaitGroup // who have yet to take their answers, if the Driver gathers
 
@@ -53,9 +39,8 @@ type Batch struct {
 
 	// These are guarded by the Batcher's lock.
 	begun     bool
-	sentAt    time.Time     // if the pace matters
+	sentAt    time.Time
 	age       time.Duration // in steps, see clock.Step
-	index     int           // in Batcher.running
 	expired   bool
 	suspicion *breaker.Suspicion
 }
@@ -71,11 +56,11 @@ const (
 // doubt. It returns false if the batch has timed out, and nothing may then be written.
 func (b *Batch) Send() bool {
 	b.sending.CompareAndSwap(unsent, sent)
-	return b.sending.Load() == sent && b.done.Err() == nil
+	return b.sending.Load() == sent && b.ctx.Err() == nil
 }
 
-// Context ends when the batch has timed out. It has no deadline.
-func (b *Batch) Context() context.Context { return b.done }
+// Context ends when the batch has timed out or been answered. It has no deadline.
+func (b *Batch) Context() context.Context { return b.ctx }
 
 // Timeout is how long the store has to answer.
 func (b *Batch) Timeout() time.Duration { return b.batcher.Timeout() }
@@ -118,47 +103,56 @@ func (b *Batch) Lose(err error) {
 	}
 }
 
-// add puts a call in the batch. Its callers are concurrent, so any order is right.
-func (b *Batch) add(call *Call) {
-	key := call.Key
-	call.batch = b
-	if b.batcher.driver.Gathers {
-		b.callers.Add(1)
-	}
-	earlier := b.lastWith(key)
-	for i, depth := earlier, 0; i >= 0 && depth < mergeDepth && !call.grouped && !b.entries[i].grouped; i, depth = b.entries[i].earlier, depth+1 {
-		if op := &b.entries[i].Op; op.Like(&call.Op) && op.Cost <= mostMergedCost {
-			op.At, op.Repeats = max(op.At, call.Op.At), op.Repeats+1+call.Op.Repeats
-			call.entry, call.repeats = i, op.Repeats
-			return
+// add puts a call in the batch, or several that are joined.
+func (b *Batch) add(calls ...*Call) {
+	joined := len(calls) > 1
+	for i, call := range calls {
+		call.batch = b
+		if b.batcher.driver.Gathers {
+			b.callers.Add(1)
+		}
+		earlier := b.lastWith(call.Key)
+		if joined || !b.merge(call, earlier) {
+			b.addEntry(call, Entry{Joined: i < len(calls)-1, inGroup: joined, earlier: earlier})
 		}
 	}
-	if earlier >= 0 {
-		b.entries[earlier].Recurs = true
+}
+
+// merge makes call a repeat of an entry that is like it, from the i'th back.
+// The callers of a batch are concurrent, so any order is right.
+func (b *Batch) merge(call *Call, i int) bool {
+	for range mergeDepth {
+		if i < 0 || b.entries[i].inGroup {
+			return false
+		}
+		if op := &b.entries[i].Op; op.Like(&call.Op) && op.Cost <= mostMergedCost {
+			op.At = max(op.At, call.Op.At)
+			op.Repeats += 1 + call.Op.Repeats
+			call.entry, call.repeats = i, op.Repeats
+			return true
+		}
+		i = b.entries[i].earlier
 	}
-	switch len(b.entries) {
-	case 0:
-		b.firstKey, b.entries = key, b.single[:0]
-	case 1:
-		b.entries = append(make([]Entry, 0, max(b.lane.lastSize*5/4, 2)), b.entries...)
-		b.lane.forgetKeys()
-		b.lane.latest[b.firstKey] = 0
-		fallthrough
-	default:
-		b.lane.latest[key] = len(b.entries)
+	return false
+}
+
+func (b *Batch) addEntry(call *Call, e Entry) {
+	if len(b.entries) == 0 {
+		b.firstKey = call.Key
 	}
+	if e.earlier >= 0 {
+		b.entries[e.earlier].Recurs = true
+	}
+	b.batcher.lastOrder++
+	e.Key, e.Op, e.order = call.Key, call.Op, b.batcher.lastOrder
 	call.entry, call.repeats = len(b.entries), call.Op.Repeats
-	b.batcher.entries++
-	b.entries = append(b.entries, Entry{Key: key, Op: call.Op, Joined: call.joined, grouped: call.grouped, order: b.batcher.entries, earlier: earlier})
+	b.latest[e.Key] = len(b.entries)
+	b.entries = append(b.entries, e)
 }
 
 // lastWith returns the index of the last entry for key, or -1.
 func (b *Batch) lastWith(key string) int {
-	last := len(b.entries) - 1
-	if last < 0 || b.entries[last].Key == key {
-		return last
-	}
-	if i, found := b.lane.latest[key]; found && last > 0 {
+	if i, found := b.latest[key]; found {
 		return i
 	}
 	return -1

@@ -18,17 +18,17 @@ type Batcher struct {
 	probes    atomic.Int32
 	probeTurn atomic.Uint32
 
-	mu      sync.Mutex
-	lanes   map[string]*lane
-	running []*Batch // in the store, and not timed out
-	ticking bool
-	entries uint64 // so far
+	mu        sync.Mutex
+	lanes     map[string]*lane
+	running   map[*Batch]struct{} // in the store, and not timed out
+	ticking   bool
+	lastOrder uint64 // see Answer.Order
 }
 
 // New returns a Batcher. changed is called with the cause when the store goes
 // down, and with nil when it is back.
 func New(driver Driver, timeout time.Duration, changed func(error)) *Batcher {
-	b := &Batcher{driver: driver, lanes: map[string]*lane{}}
+	b := &Batcher{driver: driver, lanes: map[string]*lane{}, running: map[*Batch]struct{}{}}
 	b.breaker = breaker.New(b.probe, changed)
 	b.Allow(timeout)
 	return b
@@ -114,7 +114,7 @@ func (b *Batcher) runAlone(batch *Batch) {
 
 // DoAll is Do for each of several calls, which share a round trip where they can.
 func (b *Batcher) DoAll(calls []*Call, timeout time.Duration) {
-	servers := make([]string, 0, 8)
+	var servers []string
 	for _, call := range calls {
 		servers = append(servers, b.serverOf(call.Key))
 	}
@@ -134,7 +134,7 @@ func (b *Batcher) DoAll(calls []*Call, timeout time.Duration) {
 // join adds a call or a group to the lane's open batch, or else answers it with an error.
 func (b *Batcher) join(l *lane, timeout time.Duration, calls ...*Call) {
 	err := b.blocked(l)
-	if l.overdue != nil && l.overdue.done.Err() != nil {
+	if l.overdue != nil && l.overdue.ctx.Err() != nil {
 		l.overdue = nil
 	}
 	if err == nil && l.overdue != nil && timeout <= l.overdueBy {
@@ -150,10 +150,7 @@ func (b *Batcher) join(l *lane, timeout time.Duration, calls ...*Call) {
 	if l.open == nil {
 		l.open = b.newBatch(l)
 	}
-	for i, call := range calls {
-		call.grouped, call.joined = len(calls) > 1, i < len(calls)-1
-		l.open.add(call)
-	}
+	l.open.add(calls...)
 }
 
 // await gives calls their answers. A caller with a shorter timeout than the
@@ -170,25 +167,13 @@ func (b *Batcher) await(timeout time.Duration, calls ...*Call) {
 		if batch == nil {
 			continue
 		}
-		if !batch.wait(impatient) {
+		select {
+		case <-batch.ctx.Done():
+		case <-impatient:
 			b.mu.Lock()
 			batch.lane.overdue, batch.lane.overdueBy = batch, timeout
 			b.mu.Unlock()
 		}
 		call.collect()
-	}
-}
-
-// wait reports whether the batch ended before its caller ran out of patience.
-func (b *Batch) wait(impatient <-chan struct{}) bool {
-	if impatient == nil {
-		<-b.done
-		return true
-	}
-	select {
-	case <-b.done:
-		return true
-	case <-impatient:
-		return false
 	}
 }

@@ -31,10 +31,8 @@ type Call struct {
 	Answer
 
 	batch   *Batch // nil once it has an Answer
-	entry   int
-	repeats int64
-
-	grouped, joined bool // for its Entry
+	entry   int    // in the batch
+	repeats int64  // the entry's, when this call had been added
 }
 
 // Answer is what came of a Call.

@@ -32,7 +32,7 @@ type Driver struct {
 	Joins bool
 
 	Grouping Grouping
-	// Calls is how many batches of one group may be in the store at once.
+	// Calls is how many batches of one lane may be in the store at once.
 	// With 1, the next batch waits even for a call that has timed out.
 	Calls int
 	// Gathers makes the next batch wait until the callers of the last have run. It
@@ -40,7 +40,7 @@ type Driver struct {
 	Gathers bool
 }
 
-// Grouping says which operations may share a batch.
+// Grouping says which operations share a lane, and so may share a batch.
 type Grouping uint8
 
 const (

@@ -24,7 +24,7 @@ type Entry struct {
 	Skew int64
 
 	order   uint64
-	grouped bool // it is joined to a neighbour
+	inGroup bool // it is Joined, or the entry before is
 	earlier int  // the entry before with this key, or -1
 	err     error
 	lost    bool // it may have taken effect in spite of err

@@ -1,6 +1,7 @@
 package batch
 
 import (
+	"context"
 	"runtime"
 	"time"
 )
@@ -9,20 +10,17 @@ import (
 // behind. Clients such as go-redis do not give a call up when asked to.
 const stuckPerCall = 4
 
-const largeBatch = 1024
-
-// lane is the queue of one group of operations. The Batcher's lock guards it.
+// lane is the queue of operations that may share a batch. The Batcher's lock guards it.
 type lane struct {
 	name, server string
 	pace
 
-	open     *Batch         // the batch that new operations join
-	latest   map[string]int // its last entry for each key, once it has two
-	lastSize int            // of the last batch, as a guess at the next
-	senders  int            // goroutines that are running a batch, or are about to
-	stuck    int            // those of them whose batch has timed out
-	starting bool           // a new sender has yet to take the open batch
-	quiet    bool           // the last batch was one request, and was answered
+	open     *Batch // the batch that new operations join
+	lastSize int    // of the last batch, as a guess at the next
+	senders  int    // goroutines that are running a batch, or are about to
+	stuck    int    // those of them whose batch has timed out
+	starting bool   // a new sender has yet to take the open batch
+	quiet    bool   // the last batch was one request, and was answered
 
 	// A caller with a timeout of overdueBy gave up on the batch overdue.
 	overdue   *Batch
@@ -32,14 +30,6 @@ type lane struct {
 func (l *lane) close(batch *Batch) {
 	if l.open == batch {
 		l.open = nil
-	}
-}
-
-// forgetKeys empties latest, and keeps its memory unless a burst made it large.
-func (l *lane) forgetKeys() {
-	clear(l.latest)
-	if l.latest == nil || l.lastSize > largeBatch {
-		l.latest = map[string]int{}
 	}
 }
 
@@ -63,7 +53,9 @@ func (b *Batcher) laneOf(server, key string) *lane {
 }
 
 func (b *Batcher) newBatch(l *lane) *Batch {
-	return &Batch{batcher: b, lane: l, done: make(ending)}
+	ctx, end := context.WithCancel(context.Background())
+	size := l.lastSize * 5 / 4
+	return &Batch{batcher: b, lane: l, ctx: ctx, end: end, entries: make([]Entry, 0, size), latest: make(map[string]int, size)}
 }
 
 // blocked returns why nothing can be sent on l, or nil.
@@ -104,7 +96,7 @@ func (b *Batcher) turnAway(l *lane) bool {
 	batch.Fail(err)
 	batch.reported.Store(true)
 	batch.finished.Store(true)
-	close(batch.done)
+	batch.end()
 	return true
 }
 
@@ -146,30 +138,31 @@ func (b *Batcher) dropIfIdle(l *lane) {
 	}
 }
 
+// begin starts to time a batch. One timer serves all the batches, because to set
+// a timer for each would cost a lone caller a good part of its round trip.
 func (b *Batcher) begin(batch *Batch) {
-	batch.begun = true
-	if b.driver.Calls > 1 {
-		batch.sentAt = time.Now()
-		batch.lane.lastSend = batch.sentAt
+	batch.begun, batch.sentAt = true, time.Now()
+	batch.lane.lastSend = batch.sentAt
+	b.running[batch] = struct{}{}
+	if b.ticking {
+		batch.Progress() // part of this step is over, so it does not count
+	} else {
+		b.tickLater()
 	}
-	b.watch(batch)
 }
 
 // finish hands out the answers of a batch that the driver has returned from.
 func (b *Batcher) finish(batch *Batch) {
 	entries := batch.Entries()
 	fault := batch.fault()
-	var took time.Duration
-	if b.driver.Calls > 1 {
-		took = time.Since(batch.sentAt)
-	}
+	took := time.Since(batch.sentAt)
 	l := batch.lane
 
 	b.mu.Lock()
 	if batch.expired {
 		l.stuck--
 	} else {
-		b.unwatch(batch)
+		delete(b.running, batch)
 		b.judge(batch, fault)
 	}
 	l.answeredAfter(took)
@@ -178,9 +171,7 @@ func (b *Batcher) finish(batch *Batch) {
 	batch.finished.Store(true)
 	b.mu.Unlock()
 
-	if !batch.expired {
-		close(batch.done)
-	}
+	batch.end()
 }
 
 // judge tells the breaker of a batch that failed before the timeout.

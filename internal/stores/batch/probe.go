@@ -38,7 +38,7 @@ func (b *Batcher) probe(failed string) error {
 		batch.run(b.driver.Run)
 		b.finish(batch)
 	}()
-	<-batch.done
+	<-batch.ctx.Done()
 	call.collect()
 	if call.Err != nil && b.driver.Reconnect != nil {
 		b.driver.Reconnect(call.Key, call.Err)
