@@ -95,9 +95,9 @@ func TestDecisions(t *testing.T) {
 		equal(t, second.outcomes(), first.outcomes())
 		synctest.Wait()
 		equal(t, second.sortedStorageKinds(), "failed, down")
-		refusal, wait := first.decisions[1], time.Minute-240*time.Millisecond
+		refusal, wait := first.decisions[1], time.Minute-320*time.Millisecond // after a Get, a Set, and the Get that checks a first write
 		equal(t, refusal, limiter.Decision{
-			Time: time.UnixMilli(946684800240), Limiter: "api", Backend: "storage", Outcome: limiter.Refused, Key: first.decisions[3].Key,
+			Time: time.UnixMilli(946684800320), Limiter: "api", Backend: "storage", Outcome: limiter.Refused, Key: first.decisions[3].Key,
 			Result: limiter.Result{Limiter: "api", Name: "api", Limit: 1, Used: 1, Window: time.Minute, Reset: wait, RetryAfter: wait},
 			Client: netip.MustParseAddr(client), Method: "POST", Path: "/b", Context: ctx, StorageTime: 80 * time.Millisecond,
 		})

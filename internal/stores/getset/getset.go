@@ -72,8 +72,9 @@ func run(store contextStore, b *batch.Batch) {
 		return
 	}
 	b.Progress()
-	err = store.SetWithContext(ctx, b.Key(), value.Bytes(), value.TTL())
-	for i := 0; err != nil && i < len(entries); i++ {
-		entries[i].FailWrite(err)
+	if err := store.SetWithContext(ctx, b.Key(), value.Bytes(), value.TTL()); err != nil {
+		for i := range entries {
+			entries[i].FailWrite(err)
+		}
 	}
 }

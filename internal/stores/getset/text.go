@@ -4,28 +4,20 @@ import (
 	"bytes"
 	"context"
 	"encoding/hex"
-	"sync"
 	"sync/atomic"
 	"time"
 	"unicode/utf8"
 )
 
-const (
-	// textPrefix starts a value that is stored in hexadecimal.
-	textPrefix = "rl1:"
-	// mostCopies bounds the copies to about a megabyte.
-	mostCopies = 10_000
-)
+// textPrefix starts a value that is stored in hexadecimal.
+const textPrefix = "rl1:"
 
 // valuesAsText is for drivers such as arangodb, which carry a value as a JSON
-// string, and so replace the bytes that are not UTF-8. The first value that is
-// read back shows whether the driver does that. If so, we write text from then on.
+// string, and so replace the bytes that are not UTF-8. Until we know whether the driver
+// does that, we read back what we write. If it does, we write text from then on.
 type valuesAsText struct {
 	contextStore
 	keepsBytes, needsText atomic.Bool
-
-	mu     sync.Mutex
-	copies map[string][]byte // of what was written before we knew
 }
 
 func (s *valuesAsText) GetWithContext(ctx context.Context, key string) ([]byte, error) {
@@ -33,45 +25,29 @@ func (s *valuesAsText) GetWithContext(ctx context.Context, key string) ([]byte, 
 	if err != nil {
 		return nil, err
 	}
-	if decoded, isText := fromText(value); isText {
+	if decoded, isText := fromText(value); isText || damaged(value) {
 		s.needsText.Store(true)
-		return decoded, nil
-	}
-	if damaged(value) {
-		s.needsText.Store(true)
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		return s.copies[key], nil // without a copy, the count starts again
+		return decoded, nil // a damaged count starts again
 	}
 	if !s.keepsBytes.Load() && !utf8.Valid(value) {
-		s.mu.Lock()
-		defer s.mu.Unlock()
 		s.keepsBytes.Store(true)
-		s.copies = nil
 	}
 	return value, nil
 }
 
 func (s *valuesAsText) SetWithContext(ctx context.Context, key string, value []byte, ttl time.Duration) error {
-	if s.needsText.Load() {
-		return s.contextStore.SetWithContext(ctx, key, hex.AppendEncode([]byte(textPrefix), value), ttl)
+	if !s.needsText.Load() {
+		err := s.contextStore.SetWithContext(ctx, key, value, ttl)
+		if err != nil || s.keepsBytes.Load() || !s.readsBackDamaged(ctx, key) {
+			return err
+		}
 	}
-	err := s.contextStore.SetWithContext(ctx, key, value, ttl)
-	if err == nil && !s.keepsBytes.Load() {
-		s.keepCopy(key, value)
-	}
-	return err
+	return s.contextStore.SetWithContext(ctx, key, hex.AppendEncode([]byte(textPrefix), value), ttl)
 }
 
-func (s *valuesAsText) keepCopy(key string, value []byte) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.copies == nil {
-		s.copies = map[string][]byte{}
-	}
-	if len(s.copies) < mostCopies {
-		s.copies[key] = value
-	}
+func (s *valuesAsText) readsBackDamaged(ctx context.Context, key string) bool {
+	_, _ = s.GetWithContext(ctx, key) // after an error, the next write finds out
+	return s.needsText.Load()
 }
 
 func fromText(value []byte) ([]byte, bool) {
