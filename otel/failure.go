@@ -7,32 +7,16 @@ import (
 	"net"
 )
 
-// failure is a kind of failed call. There are few, so that error.type stays a small label.
-type failure uint8
-
-const (
-	noFailure failure = iota
-	timedOut
-	canceled
-	disconnected
-	otherFailure
-	failures
-)
-
-var errorTypes = [failures]string{timedOut: "timeout", canceled: "canceled", disconnected: "connection", otherFailure: "_OTHER"}
-
-func failureOf(err error) failure {
-	if err == nil {
-		return noFailure
-	}
+// errorType names the kind of a failed call. There are few, so that error.type stays a small label.
+func errorType(err error) string {
 	netErr, onNetwork := errors.AsType[net.Error](err) // context.DeadlineExceeded is one too
 	switch {
 	case onNetwork && netErr.Timeout():
-		return timedOut
+		return "timeout"
 	case errors.Is(err, context.Canceled):
-		return canceled
+		return "canceled"
 	case onNetwork || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF):
-		return disconnected
+		return "connection"
 	}
-	return otherFailure
+	return "_OTHER"
 }

@@ -12,10 +12,10 @@ import (
 
 func TestErrorTypes(t *testing.T) {
 	for err, want := range map[error]string{
-		nil: "", batch.ErrTimeout: "timeout", context.Canceled: "canceled",
+		batch.ErrTimeout: "timeout", context.Canceled: "canceled",
 		fmt.Errorf("reading: %w", io.EOF): "connection", errors.New("READONLY"): "_OTHER",
 	} {
-		if got := errorTypes[failureOf(err)]; got != want {
+		if got := errorType(err); got != want {
 			t.Errorf("%v is %q, want %q", err, got, want)
 		}
 	}

@@ -64,11 +64,11 @@ type observer struct {
 
 type source struct{ name, backend string }
 
-// labels are made once for each limiter, so that recording allocates nothing.
+// labels are made once for each limiter, so that only a failed call allocates.
 type labels struct {
 	byOutcome [core.Unavailable + 1][]metric.AddOption
 	store     metric.MeasurementOption
-	timing    [failures][]metric.RecordOption
+	timing    []metric.RecordOption
 }
 
 func (o *observer) labelsFor(name, backend string) *labels {
@@ -76,11 +76,7 @@ func (o *observer) labelsFor(name, backend string) *labels {
 		return known.(*labels)
 	}
 	l := &labels{store: metric.WithAttributes(nameKey.String(name), backendKey.String(backend))}
-	l.timing[noFailure] = []metric.RecordOption{l.store}
-	for f := noFailure + 1; f < failures; f++ {
-		labelled := metric.WithAttributes(nameKey.String(name), backendKey.String(backend), errorKey.String(errorTypes[f]))
-		l.timing[f] = []metric.RecordOption{labelled}
-	}
+	l.timing = []metric.RecordOption{l.store}
 	for i := range l.byOutcome {
 		l.byOutcome[i] = []metric.AddOption{metric.WithAttributes(nameKey.String(name), outcomeKey.String(core.Outcome(i).String()))}
 	}
@@ -92,7 +88,11 @@ func (o *observer) OnDecision(d core.Decision) {
 	l := o.labelsFor(d.Limiter, d.Backend)
 	o.decisions.Add(d.Context, 1, l.byOutcome[d.Outcome]...)
 	if d.StorageTime > 0 {
-		o.duration.Record(d.Context, d.StorageTime.Seconds(), l.timing[failureOf(d.StorageErr)]...)
+		timing := l.timing
+		if d.StorageErr != nil {
+			timing = []metric.RecordOption{l.store, metric.WithAttributes(errorKey.String(errorType(d.StorageErr)))}
+		}
+		o.duration.Record(d.Context, d.StorageTime.Seconds(), timing...)
 	}
 	if d.Outcome != core.Refused && d.Outcome != core.WouldRefuse {
 		return

@@ -30,9 +30,7 @@ type Breaker struct {
 
 	mu       sync.Mutex
 	suspects map[string]*Suspicion // by server
-	probing  bool                  // the timer for the next probes is running
-	news     []error               // not yet given to changed
-	telling  bool
+	told     chan struct{}         // closed when the last call of changed has returned
 }
 
 // Suspicion lasts from a server's first slow or failed call until a probe succeeds.
@@ -81,7 +79,7 @@ func (b *Breaker) Confirm(s *Suspicion, cause error) {
 	}
 	s.down = fmt.Errorf("%w: %w", ErrDown, cause)
 	b.publish(cause)
-	b.probeLater()
+	b.checkLater(s)
 }
 
 func (b *Breaker) check(s *Suspicion) {
@@ -97,24 +95,16 @@ func (b *Breaker) check(s *Suspicion) {
 	}
 }
 
-func (b *Breaker) probeLater() {
-	if !b.probing {
-		b.probing = true
-		clock.WhileUsed(b, probeEvery, (*Breaker).probeAll)
-	}
-}
-
-// probeAll does not wait for earlier probes, whose connections may be dead.
-func (b *Breaker) probeAll() {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	b.probing = false
-	for _, s := range b.suspects {
-		if s.down != nil {
+// checkLater does not wait for earlier probes, whose connections may be dead.
+func (b *Breaker) checkLater(s *Suspicion) {
+	clock.WhileUsed(b, probeEvery, func(b *Breaker) {
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		if b.suspects[s.server] == s {
 			go b.check(s)
-			b.probeLater()
+			b.checkLater(s)
 		}
-	}
+	})
 }
 
 // publish makes a change visible, and reports the start or the end of an outage.
@@ -131,30 +121,20 @@ func (b *Breaker) publish(cause error) {
 	} else {
 		b.down.Store(&down)
 	}
-	if wasDown == b.AnyDown() {
-		return
-	}
-	b.news = append(b.news, cause)
-	if !b.telling {
-		b.telling = true
-		go b.tell()
+	if wasDown != b.AnyDown() {
+		b.tell(cause)
 	}
 }
 
 // tell runs the app's code in order, with no lock held and no request waiting.
-func (b *Breaker) tell() {
-	for news := b.takeNews(); len(news) > 0; news = b.takeNews() {
-		for _, cause := range news {
-			b.changed(cause)
+func (b *Breaker) tell(cause error) {
+	earlier, told := b.told, make(chan struct{})
+	b.told = told
+	go func() {
+		defer close(told)
+		if earlier != nil {
+			<-earlier
 		}
-	}
-}
-
-func (b *Breaker) takeNews() []error {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	news := b.news
-	b.news = nil
-	b.telling = len(news) > 0
-	return news
+		b.changed(cause)
+	}()
 }
