@@ -68,11 +68,11 @@ func (l *Limiter) Handler() fiber.Handler { return l.handler }
 func (l *Limiter) handle(c *fiber.Ctx) error { return l.engine.Serve(c, c.Context(), c.App().Server()) }
 
 // Peek returns what is left for the request's key, and uses nothing.
-func (l *Limiter) Peek(c *fiber.Ctx) (Result, error) { return l.engine.ForRequest(c, storage.Peek) }
+func (l *Limiter) Peek(c *fiber.Ctx) (Result, error) { return l.engine.PeekOrReset(c, storage.Peek) }
 
 // Reset clears the counts, grants and lockouts of the request's key, for example after
 // a good login. It returns an error if the store could not be cleared.
-func (l *Limiter) Reset(c *fiber.Ctx) (Result, error) { return l.engine.ForRequest(c, storage.Reset) }
+func (l *Limiter) Reset(c *fiber.Ctx) (Result, error) { return l.engine.PeekOrReset(c, storage.Reset) }
 
 // Hold returns what this limiter took for the request. It stays valid after the
 // handler has returned, so a stream writer can settle it.

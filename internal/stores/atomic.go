@@ -37,7 +37,7 @@ func behind(store getset.Store) (*atomicStore, error) {
 	if client, ok := redisstore.ClientOf(store); ok {
 		return &atomicStore{"redis", client, redisstore.Driver(client)}, nil
 	}
-	conn := result(reflect.ValueOf(store).MethodByName("Conn"))
+	conn := callGetter(store, "Conn")
 	if !conn.IsValid() {
 		return nil, nil
 	}
@@ -58,7 +58,7 @@ func behind(store getset.Store) (*atomicStore, error) {
 
 // unwrap calls Unwrap by reflection, because its result is either Fiber's Storage type.
 func unwrap(store getset.Store) getset.Store {
-	inner := result(reflect.ValueOf(store).MethodByName("Unwrap"))
+	inner := callGetter(store, "Unwrap")
 	if !inner.IsValid() {
 		return nil
 	}
@@ -66,9 +66,10 @@ func unwrap(store getset.Store) getset.Store {
 	return wrapped
 }
 
-// result calls a method that takes nothing and returns one pointer or interface.
+// callGetter calls a method that takes nothing and returns one pointer or interface.
 // For any other method, and for nil, it returns the zero Value.
-func result(method reflect.Value) reflect.Value {
+func callGetter(store getset.Store, name string) reflect.Value {
+	method := reflect.ValueOf(store).MethodByName(name)
 	if !method.IsValid() || method.Type().NumIn() != 0 || method.Type().NumOut() != 1 {
 		return reflect.Value{}
 	}

@@ -37,8 +37,9 @@ func (d Styled) shows(set core.Headers) bool { return d.Style.Headers&set != 0 &
 
 // Writer writes the answer to one request after another.
 type Writer struct {
-	buf                                   []byte
-	names                                 [][]byte // of the items in a list
+	buf       []byte
+	itemNames [][]byte // in the list that is being written
+
 	limit, remaining, reset, wait, window number
 	body                                  body
 }

@@ -44,9 +44,12 @@ func (w *Writer) appendStatus(b []byte, d Styled, u *storage.Usage) []byte {
 // writeList writes an item for each limit.
 func (w *Writer) writeList(h *fasthttp.ResponseHeader, header []byte, decisions []Styled, params func([]byte, Styled, *storage.Usage) []byte) {
 	b := w.buf[:0]
-	w.names = w.names[:0]
+	w.itemNames = w.itemNames[:0]
 	for _, d := range decisions {
-		for i := 0; i < len(d.Result.Usages) && d.shows(core.IETFHeaders); i++ {
+		if !d.shows(core.IETFHeaders) {
+			continue
+		}
+		for i := range d.Result.Usages {
 			u := &d.Result.Usages[i]
 			b = params(w.appendName(b, d, u), d, u)
 		}
@@ -69,10 +72,10 @@ func (w *Writer) appendName(b []byte, d Styled, u *storage.Usage) []byte {
 	}
 	b = appendQuoted(b, d.NameOf(u))
 	name := b[start:]
-	if slices.ContainsFunc(w.names, func(earlier []byte) bool { return bytes.EqualFold(earlier, name) }) {
-		b = strconv.AppendInt(append(b, "%-"...), int64(len(w.names)+1), 10)
+	if slices.ContainsFunc(w.itemNames, func(earlier []byte) bool { return bytes.EqualFold(earlier, name) }) {
+		b = strconv.AppendInt(append(b, "%-"...), int64(len(w.itemNames)+1), 10)
 	}
-	w.names = append(w.names, name)
+	w.itemNames = append(w.itemNames, name)
 	return append(b, '"')
 }
 

@@ -43,8 +43,8 @@ func (l *Limiter[C]) Hold(c C, res *core.Result) *counting.Hold {
 	return nil
 }
 
-// ForRequest peeks at or resets the key of a request.
-func (l *Limiter[C]) ForRequest(c C, kind storage.Kind) (core.Result, error) {
+// PeekOrReset does what kind says to the key of a request.
+func (l *Limiter[C]) PeekOrReset(c C, kind storage.Kind) (core.Result, error) {
 	if l.counter.Plan.Off {
 		return counting.NoLimit, nil
 	}

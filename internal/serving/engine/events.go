@@ -41,9 +41,12 @@ func (l *Limiter[C]) describeRequest(e *core.Decision, c C, r *request.Request) 
 func overrule(decisions []answer.Styled) {
 	last := len(decisions) - 1
 	earlier := decisions[:last]
+	if slices.ContainsFunc(earlier, answer.Styled.Stopped) {
+		return // they have been told
+	}
 	for i, d := range earlier {
 		for _, tap := range d.Limiter.Observer.Taps() {
-			if !toldOf(earlier[:i], tap) && !slices.ContainsFunc(earlier, answer.Styled.Stopped) {
+			if !toldOf(earlier[:i], tap) {
 				tap.Overrule(decisions[last].Outcome)
 			}
 		}

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/valyala/fasthttp"
+
 	"github.com/limiter/limiter/internal/keys"
 	"github.com/limiter/limiter/internal/report"
 	"github.com/limiter/limiter/internal/serving/request"
@@ -28,19 +30,8 @@ func (by By[C]) Session(given []string) Func[C] {
 	var encrypted report.Once
 	return New(keys.SessionKind(names), func(c C, buf []byte) ([]byte, bool) {
 		ctx := by.RequestCtx(c)
-		key, start, decoy := append(buf, keys.TagSession), len(buf)+1, false
-		eachCookie(&ctx.Request.Header, by.app(c).KeepsHeaderCase, func(name, value string) {
-			name = keys.TrimBlanks(name)
-			if decoy || !slices.Contains(names, name) {
-				return
-			}
-			end := len(key)
-			key = keys.AppendSession(key, name, value)
-			if end > start {
-				decoy = len(key) > end && !bytes.Equal(key[start:end], key[end:])
-				key = key[:end]
-			}
-		})
+		start := len(buf) + 1
+		key, decoy := appendSession(append(buf, keys.TagSession), &ctx.Request.Header, by.app(c).KeepsHeaderCase, names)
 		if r := request.Of(ctx); r != nil && r.CookiesEncrypted && looksEncrypted(key[start:]) {
 			encrypted.Warn(by.Log, "BySession runs before encryptcookie, which gives a session a new cookie each time it is saved, "+
 				"so it counts by address. Mount encryptcookie first")
@@ -51,6 +42,25 @@ func (by By[C]) Session(given []string) Func[C] {
 		}
 		return key, len(key) > start
 	})
+}
+
+// appendSession appends the first value that a cookie has under one of names.
+// decoy says that a later one differs, so that we cannot tell which the app reads.
+func appendSession(buf []byte, h *fasthttp.RequestHeader, keepsCase bool, names []string) (key []byte, decoy bool) {
+	key = buf
+	eachCookie(h, keepsCase, func(name, value string) {
+		name = keys.TrimBlanks(name)
+		if decoy || !slices.Contains(names, name) {
+			return
+		}
+		end := len(key)
+		key = keys.AppendSession(key, name, value)
+		if first, later := key[len(buf):end], key[end:]; len(first) > 0 {
+			decoy = len(later) > 0 && !bytes.Equal(first, later)
+			key = key[:end]
+		}
+	})
+	return key, decoy
 }
 
 // looksEncrypted tells encryptcookie's base64 from a cookie in its Except list.

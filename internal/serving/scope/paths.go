@@ -1,11 +1,12 @@
 package scope
 
 import (
-	"errors"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
+	"github.com/limiter/limiter/internal/counting"
 	"github.com/limiter/limiter/internal/text"
 )
 
@@ -22,24 +23,32 @@ type pathSet struct {
 
 var parameter = regexp.MustCompile(`(^|[^\\]):[^/]`)
 
-// checkPattern says what is wrong with a pattern, and how to fix it.
-func checkPattern(pattern string) error {
-	switch p := strings.TrimSpace(pattern); {
-	case p == "*":
-		return nil
-	case !strings.HasPrefix(p, "/"):
-		return errors.New(`start it with a slash, as in "/api/*"`)
-	case strings.Contains(strings.TrimSuffix(p, "*"), "*"):
-		return errors.New(`a * can only end a pattern, as in "/api/*"`)
-	case parameter.MatchString(p):
-		return errors.New(`patterns have no :parameters; end the prefix with a *, or put the limiter on that route`)
-	case strings.Contains(p, "?"):
-		return errors.New("patterns match the path alone; leave out the query")
+func checkPatterns(field string, patterns []string) error {
+	for _, pattern := range patterns {
+		if fix := fixFor(pattern); fix != "" {
+			return counting.Invalid(field, strconv.Quote(pattern), fix)
+		}
 	}
 	return nil
 }
 
-// newPathSet compiles patterns that passed checkPattern.
+// fixFor says how to fix a pattern, or "" if it is right.
+func fixFor(pattern string) string {
+	switch p := strings.TrimSpace(pattern); {
+	case p == "*":
+	case !strings.HasPrefix(p, "/"):
+		return `start it with a slash, as in "/api/*"`
+	case strings.Contains(strings.TrimSuffix(p, "*"), "*"):
+		return `a * can only end a pattern, as in "/api/*"`
+	case parameter.MatchString(p):
+		return `patterns have no :parameters; end the prefix with a *, or put the limiter on that route`
+	case strings.Contains(p, "?"):
+		return "patterns match the path alone; leave out the query"
+	}
+	return ""
+}
+
+// newPathSet compiles patterns that passed checkPatterns.
 func newPathSet(patterns []string, m mode) pathSet {
 	var s pathSet
 	for _, p := range patterns {

@@ -2,6 +2,7 @@
 package scope
 
 import (
+	"cmp"
 	"regexp"
 	"slices"
 	"strconv"
@@ -60,12 +61,8 @@ func New(methods, exempt, include, exclude []string) (*Scope, error) {
 }
 
 func (s *Scope) compilePaths(include, exclude []string) error {
-	for field, patterns := range map[string][]string{"Include": include, "Exclude": exclude} {
-		for _, pattern := range patterns {
-			if err := checkPattern(pattern); err != nil {
-				return counting.Invalid(field, strconv.Quote(pattern), err.Error())
-			}
-		}
+	if err := cmp.Or(checkPatterns("Include", include), checkPatterns("Exclude", exclude)); err != nil {
+		return err
 	}
 	if len(include)+len(exclude) == 0 {
 		return nil

@@ -79,24 +79,35 @@ type Reader struct {
 // limits, or has a reset seal that off. After an error, the step must not be sent.
 func (r *Reader) Prepare(step *ledger.Step) batch.Answer {
 	r.searchIfDue()
-	clears := step.Op.Kind == storage.Reset || step.Op.Kind == storage.Unblock
-	if step.Op.Kind > storage.Peek && !clears || !clears && r.hasSeen(step) {
-		return batch.Answer{}
-	}
-	adopt, lastEnd, failure := r.read(step)
-	switch {
-	case failure.Err != nil:
-	case clears:
-		step.Op.Seal = max(step.Op.At+sealFor, lastEnd)
-	case len(adopt.Changes) > 0 || adopt.Penalty != (storage.Penalty{}):
-		call := &batch.Call{Key: step.Key, Op: adopt}
-		r.batcher.Do(r.Timeout, call)
-		failure = call.Answer
-	}
-	if failure.Err == nil && !clears {
-		r.noteSeen(step)
+	var failure batch.Answer
+	switch kind := step.Op.Kind; {
+	case kind == storage.Reset || kind == storage.Unblock:
+		failure = r.seal(step)
+	case kind <= storage.Peek && !r.hasSeen(step):
+		failure = r.adopt(step)
 	}
 	return batch.Answer{Err: failure.Err, Reported: failure.Reported}
+}
+
+func (r *Reader) seal(step *ledger.Step) batch.Answer {
+	_, lastEnd, failure := r.read(step)
+	if failure.Err == nil {
+		step.Op.Seal = max(step.Op.At+sealFor, lastEnd)
+	}
+	return failure
+}
+
+func (r *Reader) adopt(step *ledger.Step) batch.Answer {
+	op, _, answer := r.read(step)
+	if answer.Err == nil && (len(op.Changes) > 0 || op.Penalty != storage.Penalty{}) {
+		call := &batch.Call{Key: step.Key, Op: op}
+		r.batcher.Do(r.Timeout, call)
+		answer = call.Answer
+	}
+	if answer.Err == nil {
+		r.noteSeen(step)
+	}
+	return answer
 }
 
 // read returns the operation that adopts a key's old values, and when the last of them ends.

@@ -40,16 +40,18 @@ func (l *Lock) Acquire(wait bool) (orphaned bool, err error) {
 	for tries := 0; ; tries++ {
 		word := l.Word.Load()
 		holder := uint32(word)
-		spins := tries < lockSpins && word != l.stalledAt.Load()
+		stalled := word == l.stalledAt.Load()
+		spins := tries < lockSpins && !stalled // to ask whether the holder lives takes a system call
+		orphaned = holder != 0 && wait && !spins && !alive(int(holder))
 		switch {
-		case holder == 0 || wait && !spins && !alive(int(holder)):
+		case holder == 0 || orphaned:
 			if l.stalledAt.Load() != 0 && l.stalledAt.Swap(0) != 0 {
 				l.tell(nil)
 			}
 			if l.Word.CompareAndSwap(word, (word>>pidBits+1)<<pidBits|ownPID) {
-				return holder != 0, nil
+				return orphaned, nil
 			}
-		case !wait || word == l.stalledAt.Load():
+		case !wait || stalled:
 			return false, ErrStalled
 		case spins:
 			runtime.Gosched()
