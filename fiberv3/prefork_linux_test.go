@@ -84,6 +84,7 @@ func TestPreforkChildrenAreRestarted(t *testing.T) {
 		}
 	}
 
+	f.wantAdmitted("/all/ann", 15)
 	send(60)
 	f.dashboardShows(`"admitted":60,"refused":0,"wouldRefuse"`) // a child takes with it what it has not reported
 	for pid := range f.children() {
@@ -91,11 +92,25 @@ func TestPreforkChildrenAreRestarted(t *testing.T) {
 		f.children()
 	}
 	f.killHoldingALock()
+	f.wantAdmitted("/all/bob", 5) // what Ann left of the wide limit
 	send(150)
 	if admitted != 70 {
 		t.Errorf("%d admitted, want 70", admitted)
 	}
 	f.dashboardShows(`"admitted":70,"refused":140,"wouldRefuse"`)
+}
+
+func (f family) wantAdmitted(path string, want int) {
+	f.children()
+	admitted := 0
+	for range 30 {
+		if status, _ := f.get(path); status == 200 {
+			admitted++
+		}
+	}
+	if admitted != want {
+		f.Errorf("%s: %d of 30 admitted, want %d", path, admitted, want)
+	}
 }
 
 // dashboardShows waits for each child to agree, and so for each to have reported.

@@ -3,6 +3,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log"
 	"os"
@@ -27,7 +28,13 @@ func main() {
 	if err != nil {
 		log.Fatal(err)
 	}
+	wide, wideErr := limiter.NewLimiter(limiter.Config{Name: "wide", Max: 20, Window: "1h"})
+	narrow, narrowErr := limiter.NewLimiter(limiter.Config{Name: "narrow", Max: 15, Window: "1h", Key: limiter.ByParam("user")})
+	if err := errors.Join(wideErr, narrowErr); err != nil {
+		log.Fatal(err)
+	}
 	app := fiber.New()
+	app.Get("/all/:user", limiter.All(wide, narrow), pid)
 	app.Get("/pid", pid)
 	app.Get("/limits", board.Handler())
 	app.Get("/limited", l.Handler(), pid)
