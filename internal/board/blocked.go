@@ -95,11 +95,11 @@ func (b *Board) goneHomes(rows []blockRow) map[string]bool {
 	if len(gone) == 0 {
 		return nil
 	}
-	others := b.exchange.Others()
-	if others.Err != nil {
+	others, err := b.exchange.Others()
+	if err != nil {
 		return nil
 	}
-	for _, r := range others.Reports {
+	for _, r := range others {
 		for _, home := range r.Homes {
 			delete(gone, home)
 		}

@@ -98,6 +98,10 @@ func (b *Board) homeOf(store watch.Store) string {
 
 // publish goes on for as long as b is in use.
 func (b *Board) publish() {
+	if entries, _ := b.entries(); len(entries) == 0 { // the KeyPrefix is not known yet
+		clock.WhileUsed(b, fleet.Beat, (*Board).publish)
+		return
+	}
 	if b.scope == wholeFleet {
 		b.pingStores()
 	}
@@ -128,16 +132,17 @@ type view struct {
 
 func (b *Board) view() *view {
 	v := &view{Scope: b.scope, ID: b.id, Name: b.name}
-	var others fleet.Others
+	var others []*fleet.Report
 	if b.exchange != nil {
-		others = b.exchange.Others()
+		var err error
+		others, err = b.exchange.Others()
+		v.Unread = errorText(err)
 	}
-	v.Unread = errorText(others.Err)
 	if failure := b.failure.Load(); failure != nil {
 		v.Unshared = errorText(*failure)
 	}
 	now := time.Now()
-	reports := append([]*fleet.Report{b.report(now)}, others.Reports...)
+	reports := append([]*fleet.Report{b.report(now)}, others...)
 	v.Now, v.View = now.UnixMilli(), fleet.Merge(reports, now)
 	return v
 }

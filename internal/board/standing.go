@@ -74,7 +74,7 @@ func (e *entry) standing(t watch.Target, q *query) standingRow {
 		return row
 	}
 	for _, use := range standing.Uses {
-		row.Uses = append(row.Uses, useRowOf(&use))
+		row.Uses = append(row.Uses, useRowOf(&use, standing.Prepaid))
 	}
 	var wait time.Duration
 	if row.Verdict, wait = judge(&standing); wait > 0 {
@@ -129,10 +129,13 @@ func judge(s *watch.Standing) (v verdict, wait time.Duration) {
 	return verdictAllowed, 0
 }
 
-func useRowOf(use *watch.Use) useRow {
+func useRowOf(use *watch.Use, prepaid int64) useRow {
 	row := useRow{ID: use.Counted.ID, Limit: "A limit that the app chose", Figures: grouped(use.Used) + " used", Grantable: grantable(use)}
 	if use.LimitKnown {
 		row.Limit = limitWords(use.Limit)
+	}
+	if prepaid = min(prepaid, use.Used); prepaid > 0 {
+		row.Figures += " (up to " + grouped(prepaid) + " of them prepaid)"
 	}
 	if use.Granted > 0 {
 		row.Figures += ", " + grouped(use.Granted) + " granted"

@@ -84,6 +84,7 @@ func (l Listing) Standing(t watch.Target) (watch.Standing, error) {
 	}
 
 	now := d.Op.At
+	standing.Prepaid = d.Record.Prepaid(now)
 	counts := slices.DeleteFunc(d.Record.Counts, func(c storage.Count) bool { return c.Ends() <= now })
 	standing.BlockedFor, standing.LockedFor = timeUntil(d.Record.BlockedUntil, now), timeUntil(d.Record.LockedUntil, now)
 	standing.Empty = len(counts) == 0 && standing.BlockedFor == 0 && standing.LockedFor == 0
@@ -120,9 +121,11 @@ func usesUnder(chosen []storage.Limit, counts []storage.Count, now int64) (uses 
 func usesIn(counts []storage.Count, now int64) (uses []watch.Use) {
 	for i := range counts {
 		c := &counts[i]
-		if limit, known := c.Limit(); known {
+		switch limit, known := c.Limit(); {
+		case limit.IsPrepaid():
+		case known:
 			uses = append(uses, usesUnder([]storage.Limit{limit}, counts, now)...)
-		} else {
+		default:
 			uses = append(uses, watch.Use{Counted: storage.Limit{Algorithm: c.Algorithm}, Used: int64(c.Used), Granted: c.Granted})
 		}
 	}
@@ -131,27 +134,38 @@ func usesIn(counts []storage.Count, now int64) (uses []watch.Use) {
 
 // Block refuses a key, and tells the dashboards.
 func (l Listing) Block(t watch.Target, block watch.Block) error {
-	defer l.store.ForgetRefusals()
+	defer l.forget(t)
 	return l.block(context.Background(), l.on(t, storage.Block, limits.None), block)
 }
 
 // Unblock ends a block or a lockout.
 func (l Listing) Unblock(t watch.Target) error {
-	return l.change(l.on(t, storage.Unblock, limits.None))
+	return l.change(t, l.on(t, storage.Unblock, limits.None))
 }
 
 // Reset clears a key's record.
-func (l Listing) Reset(t watch.Target) error { return l.change(l.on(t, storage.Reset, limits.None)) }
+func (l Listing) Reset(t watch.Target) error {
+	return l.change(t, l.on(t, storage.Reset, limits.None))
+}
 
 // Grant raises one of a key's limits until its window ends.
 func (l Listing) Grant(t watch.Target, limit storage.Limit, amount int64) error {
 	d := l.on(t, storage.Grant, []storage.Limit{limit})
 	d.Op.Changes = []storage.Change{{Limit: &limit, Amount: amount}}
-	return l.change(d)
+	return l.change(t, d)
 }
 
-func (l Listing) change(d *Decision) error {
+func (l Listing) change(t watch.Target, d *Decision) error {
 	l.Decide(d)
-	l.store.ForgetRefusals()
+	l.forget(t)
 	return d.Err
+}
+
+// forget makes a change by hash hold here at once. It cannot tell whose cached refusal
+// or prepaid units it outdates, so they all go.
+func (l Listing) forget(t watch.Target) {
+	if t.Key == (core.Key{}) {
+		l.store.ForgetRefusals()
+		l.prepay.closeAll()
+	}
 }

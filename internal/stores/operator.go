@@ -17,7 +17,7 @@ func (s *Store) AddressByHash(step *ledger.Step, hash keyhash.Hash) {
 	step.Hash, step.Local, step.Key, step.Plain = hash, hash.Bits(), "", step.Plain[:0]
 }
 
-// ForgetRefusals follows a change by hash, which cannot tell whose cached refusal it outdates.
+// ForgetRefusals empties the cache of refusals.
 func (s *Store) ForgetRefusals() {
 	if s.refusals == nil {
 		return

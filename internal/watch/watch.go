@@ -116,6 +116,8 @@ type Standing struct {
 	// Empty says that nothing is counted, and that the key is neither blocked nor locked out.
 	Empty                 bool
 	BlockedFor, LockedFor time.Duration
+	// Prepaid is how many of the used units instances have taken in advance, and may give back.
+	Prepaid int64
 	// PlanKnown says that Uses is for the limits of the key's next request. Otherwise it
 	// is for the counts in the record, under the limits that last wrote them.
 	PlanKnown bool

@@ -9,9 +9,10 @@ import (
 )
 
 const (
-	// MostBlocks is how many the list keeps.
-	MostBlocks = 500
+	mostBlocks = 500
 	blocksName = "blocks"
+	// lostFor is how long the blocks of a damaged list are taken to last: the longest that the page offers.
+	lostFor = 30 * 24 * time.Hour
 )
 
 // Block is a note of a block. Only the key's record says whether it still holds.
@@ -30,14 +31,10 @@ type Block struct {
 	Owed bool `json:"owed,omitempty"`
 }
 
-type blockID struct{ key, home string }
-
-func (b *Block) id() blockID { return blockID{b.Key, b.Home} }
-
 // List is the notes of blocks.
 type List struct {
 	Blocks []Block `json:"blocks,omitempty"` // newest first
-	// CutUntil is when the last of those ends that did not fit.
+	// CutUntil is when the last of those ends that are missing.
 	CutUntil int64 `json:"cutUntil"`
 }
 
@@ -46,24 +43,17 @@ type List struct {
 type Blocks struct {
 	Shelf Shelf
 
-	mu       sync.Mutex
-	held     map[blockID]Block
-	cutUntil int64
+	mu   sync.Mutex
+	held List // in the order of noting
 }
 
 // Note adds a block, in place of any earlier one of its key.
 func (b *Blocks) Note(block Block) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.held == nil {
-		b.held = map[blockID]Block{}
-	}
-	if known, ok := b.held[block.id()]; !ok || known.Since <= block.Since {
-		b.held[block.id()] = block
-	}
-	if len(b.held) > 2*MostBlocks { // so that the sorting is seldom
-		list := List{CutUntil: b.cutUntil}.with(b.held)
-		b.held, b.cutUntil = list.byID(), list.CutUntil
+	b.held.Blocks = append(b.held.Blocks, block)
+	if len(b.held.Blocks) > 2*mostBlocks { // so that the sorting is seldom
+		b.held = List{}.with(b.held)
 	}
 }
 
@@ -73,68 +63,55 @@ func (b *Blocks) Strike(block Block) {
 	b.Note(block)
 }
 
-func (b *Blocks) copyHeld() (held map[blockID]Block, cutUntil int64) {
+func (b *Blocks) copyHeld() List {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return maps.Clone(b.held), b.cutUntil
+	return List{slices.Clone(b.held.Blocks), b.held.CutUntil}
 }
 
 // Save puts the notes that are held here on the shelf. To do so twice does no harm.
 func (b *Blocks) Save() error {
-	held, cutUntil := b.copyHeld()
-	if b.Shelf == nil || len(held) == 0 {
+	held := b.copyHeld()
+	if b.Shelf == nil || len(held.Blocks) == 0 {
 		return nil
 	}
-	err := b.Shelf.Update(blocksName, func(old []byte) ([]byte, time.Duration) {
-		return listIn(old, cutUntil).with(held).encodeToFit()
+	err := b.Shelf.Update(blocksName, func(document []byte) ([]byte, time.Duration) {
+		list, err := decode[List](document)
+		if err != nil {
+			list.CutUntil = time.Now().Add(lostFor).UnixMilli()
+		}
+		return list.with(held).encodeToFit()
 	})
 	if err != nil {
 		return err
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	maps.DeleteFunc(b.held, func(id blockID, block Block) bool { return held[id] == block })
+	b.held.Blocks = slices.DeleteFunc(b.held.Blocks, func(note Block) bool { return slices.Contains(held.Blocks, note) })
 	return nil
 }
 
 // Read returns the list. With an error, it has only the notes that are held here.
-func (b *Blocks) Read() (List, error) {
-	held, cutUntil := b.copyHeld() // first, or a Save could move a note past us
-	if b.Shelf == nil {
-		return listIn(nil, cutUntil).with(held), nil
+func (b *Blocks) Read() (list List, err error) {
+	held := b.copyHeld() // first, or a Save could move a note past us
+	if b.Shelf != nil {
+		list, err = readOne[List](b.Shelf, blocksName)
 	}
-	documents, err := b.Shelf.Read(blocksName)
-	if err != nil {
-		return listIn(nil, cutUntil).with(held), err
-	}
-	return listIn(documents[0], cutUntil).with(held), nil
+	return list.with(held), err
 }
 
-func listIn(document []byte, cutUntil int64) (list List) {
-	decode(document, &list)
-	list.CutUntil = max(list.CutUntil, cutUntil)
-	return list
-}
-
-func (l List) byID() map[blockID]Block {
-	blocks := make(map[blockID]Block, len(l.Blocks))
-	for _, block := range l.Blocks {
-		blocks[block.id()] = block
-	}
-	return blocks
-}
-
-// with returns l with some notes, and without the blocks that have ended.
-func (l List) with(notes map[blockID]Block) List {
-	blocks, now := l.byID(), time.Now().UnixMilli()
-	for id, note := range notes {
-		if note.Since >= blocks[id].Since {
-			blocks[id] = note
+// with returns each record's latest note in l and later, unless its block has ended.
+func (l List) with(later List) List {
+	type record struct{ key, home string }
+	latest := map[record]Block{}
+	for _, note := range slices.Concat(l.Blocks, later.Blocks) {
+		if r := (record{note.Key, note.Home}); note.Since >= latest[r].Since {
+			latest[r] = note
 		}
 	}
-	maps.DeleteFunc(blocks, func(_ blockID, block Block) bool { return block.Until <= now })
-	l.Blocks = slices.Collect(maps.Values(blocks))
-	return l.cutTo(MostBlocks)
+	now := time.Now().UnixMilli()
+	running := slices.DeleteFunc(slices.Collect(maps.Values(latest)), func(note Block) bool { return note.Until <= now })
+	return List{running, max(l.CutUntil, later.CutUntil)}.cutTo(mostBlocks)
 }
 
 // cutTo keeps operators' blocks before the app's, and then those that last longest.

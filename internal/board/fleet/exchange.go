@@ -1,10 +1,9 @@
 package fleet
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
 	"sync"
 	"time"
 )
@@ -24,26 +23,17 @@ const (
 // roster says until when each ID may have a report. A store cannot be asked for its keys.
 type roster map[string]int64
 
-var (
-	errRosterFull = fmt.Errorf("more than %d instances have reported lately", mostInstances)
-	errUnreadable = errors.New("a report is damaged")
-)
+var errRosterFull = fmt.Errorf("more than %d instances have reported lately", mostInstances)
 
 // Exchange is one process's use of a Shelf for reports.
 type Exchange struct {
 	Shelf Shelf
 	ID    string
 
-	mu     sync.Mutex
-	others Others
-	readAt time.Time
-}
-
-// Others is what was read of the other processes.
-type Others struct {
-	Reports []*Report
-	// Err says why some, or all, are missing.
-	Err error
+	mu      sync.Mutex
+	others  []*Report
+	readErr error
+	readAt  time.Time
 }
 
 // Publish puts this process's report on the shelf, and returns when the next is due.
@@ -72,69 +62,62 @@ func (r *Report) encodeToFit() []byte {
 
 // enrol looks each time, because a store that restarts may have lost the roster.
 func (e *Exchange) enrol(now time.Time) error {
-	known, err := e.readRoster()
-	if err != nil || known[e.ID] > now.Add(Period).UnixMilli() {
+	known, err := readOne[roster](e.Shelf, rosterName)
+	if err != nil && !errors.Is(err, errDamaged) || known[e.ID] > now.Add(Period).UnixMilli() {
 		return err
 	}
-	full := false
-	err = e.Shelf.Update(rosterName, func(old []byte) ([]byte, time.Duration) {
-		known = roster{}
-		decode(old, &known)
-		maps.DeleteFunc(known, func(id string, until int64) bool { return id == e.ID || until <= now.UnixMilli() })
-		if full = len(known) >= mostInstances; !full {
-			known[e.ID] = now.Add(rosterLife).UnixMilli()
+	var full error
+	err = e.Shelf.Update(rosterName, func(document []byte) ([]byte, time.Duration) {
+		old, _ := decode[roster](document) // each process will find itself missing from a damaged one
+		renewed := roster{}
+		for id, until := range old {
+			if id != e.ID && until > now.UnixMilli() {
+				renewed[id] = until
+			}
 		}
-		return encode(known), rosterLife
+		if len(renewed) < mostInstances {
+			renewed[e.ID] = now.Add(rosterLife).UnixMilli()
+		} else {
+			full = errRosterFull
+		}
+		return encode(renewed), rosterLife
 	})
-	if full {
-		return errRosterFull
-	}
-	return err
+	return cmp.Or(full, err)
 }
 
-func (e *Exchange) readRoster() (known roster, err error) {
-	documents, err := e.Shelf.Read(rosterName)
-	if err == nil {
-		decode(documents[0], &known)
-	}
-	return known, err
-}
-
-// Others reads the shelf, unless that has just been done for another page.
-func (e *Exchange) Others() Others {
+// Others returns the other processes' reports, and why some or all are missing.
+// Pages that ask together share one reading.
+func (e *Exchange) Others() ([]*Report, error) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if time.Since(e.readAt) >= readAgainAfter {
-		e.others = e.read()
+		e.others, e.readErr = e.read()
 		e.readAt = time.Now()
 	}
-	return e.others
+	return e.others, e.readErr
 }
 
-func (e *Exchange) read() (others Others) {
-	known, err := e.readRoster()
+func (e *Exchange) read() (reports []*Report, err error) {
+	known, err := readOne[roster](e.Shelf, rosterName)
 	if err != nil {
-		return Others{Err: err}
+		return nil, err
 	}
 	var names []string
-	for _, id := range slices.Sorted(maps.Keys(known)) {
-		if id != e.ID {
+	for id := range known {
+		if id != e.ID && len(names) < mostInstances {
 			names = append(names, reportName(id))
 		}
 	}
 	documents, err := e.Shelf.Read(names...)
-	if others.Err = err; err == nil && len(known) >= mostInstances {
-		others.Err = errRosterFull
+	if err == nil && len(known) >= mostInstances {
+		err = errRosterFull
 	}
 	for _, document := range documents {
-		r := new(Report)
-		switch {
-		case len(document) == 0:
-		case !decode(document, r):
-			others.Err = errUnreadable
-		case time.Since(time.UnixMilli(r.Time)) < rosterLife: // a driver may ignore TTLs
-			others.Reports = append(others.Reports, r)
+		r, damage := decode[Report](document)
+		err = cmp.Or(err, damage)
+		if time.Since(time.UnixMilli(r.Time)) < rosterLife { // a driver may ignore TTLs
+			reports = append(reports, &r)
 		}
 	}
-	return others
+	return reports, err
 }

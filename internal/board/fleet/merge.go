@@ -86,7 +86,7 @@ func (v *View) add(r *Report, now time.Time) {
 			v.Stores = append(v.Stores, s)
 		}
 	}
-	for _, o := range r.Outages {
+	for _, o := range r.Outages[:min(len(r.Outages), MostOutages)] {
 		if o.Instances = []string{r.Name}; !instance.Quiet || o.End != 0 {
 			v.Outages = append(v.Outages, o)
 		}

@@ -5,6 +5,7 @@ import (
 	"compress/zlib"
 	"encoding/base64"
 	"encoding/json"
+	"errors"
 	"io"
 	"sync"
 	"time"
@@ -40,12 +41,29 @@ func encode(value any) []byte {
 	return base64.StdEncoding.AppendEncode(nil, packed.Bytes())
 }
 
-// decode reports whether there is a document, and it can be read.
-func decode(document []byte, into any) bool {
+var errDamaged = errors.New("the store holds something that this release cannot read")
+
+// decode returns the zero T for a document that is missing or damaged.
+func decode[T any](document []byte) (value T, err error) {
+	if len(document) == 0 {
+		return value, nil
+	}
 	r, err := zlib.NewReader(base64.NewDecoder(base64.StdEncoding, bytes.NewReader(document)))
 	if err != nil {
-		return false
+		return value, errDamaged
 	}
+	var found *T
 	text, err := io.ReadAll(io.LimitReader(r, largestJSON))
-	return err == nil && json.Unmarshal(text, into) == nil
+	if err != nil || json.Unmarshal(text, &found) != nil || found == nil {
+		return value, errDamaged
+	}
+	return *found, nil
+}
+
+func readOne[T any](shelf Shelf, name string) (value T, err error) {
+	documents, err := shelf.Read(name)
+	if err != nil {
+		return value, err
+	}
+	return decode[T](documents[0])
 }
