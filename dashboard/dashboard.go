@@ -4,6 +4,7 @@ package dashboard
 
 import (
 	"log/slog"
+	"strings"
 
 	"github.com/gofiber/fiber/v2"
 
@@ -80,7 +81,7 @@ func (d *Dashboard) OnStorage(e limiter.StorageEvent) { d.server.Board.OnStorage
 // a proxy that rewrites the prefix.
 func (d *Dashboard) Handler() fiber.Handler {
 	return func(c *fiber.Ctx) error {
-		if len(c.Route().Params) == 0 && !board.Under(c.Route().Path, c.Path()) {
+		if len(c.Route().Params) == 0 && !under(c.Route().Path, c.Path()) {
 			return c.Next()
 		}
 		if status := d.server.Serve(c, c.Context()); status != fiber.StatusOK {
@@ -88,4 +89,10 @@ func (d *Dashboard) Handler() fiber.Handler {
 		}
 		return nil
 	}
+}
+
+// under reports whether path is mount or below it. app.Use("/limits") also catches "/limits-of-liability".
+func under(mount, path string) bool {
+	mount = strings.TrimRight(mount, "/")
+	return len(path) <= len(mount) || path[len(mount)] == '/'
 }

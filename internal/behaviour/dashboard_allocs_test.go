@@ -16,6 +16,7 @@ func TestNoAllocationsForTheDashboard(t *testing.T) {
 		app.Use(limiter.New(limiter.Config{Max: limit, Observer: limiter.Observers(board, discard{})}), ok)
 		ctx, _ := get().parse()
 		handler := app.Handler()
+		handler(ctx) // so that the first refusal, which sets things up, is in the run that is not counted
 		equal(t, testing.AllocsPerRun(300, func() {
 			ctx.Response.Reset()
 			ctx.ResetUserValues()

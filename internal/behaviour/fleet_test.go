@@ -161,7 +161,7 @@ func TestABlockInAnotherInstancesMemory(t *testing.T) {
 		time.Sleep(late)
 
 		row := b.blocks().Blocks[0]
-		equal(t, row.Unchecked, "Its record is out of this instance's reach.")
+		equal(t, row.Unchecked, "It was not checked, because the record is in another instance's memory, or the app has restarted.")
 		equal(t, b.find(row.Key).LostHash, true)
 		equal(t, b.post(order{Action: "unblock", Keys: []keyRef{row.keyRef}}, fromThePage).StatusCode(), 409)
 		a.expect(t, "429", get())

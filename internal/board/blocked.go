@@ -1,7 +1,6 @@
 package board
 
 import (
-	"slices"
 	"time"
 
 	"github.com/limiter/limiter/internal/board/fleet"
@@ -35,10 +34,10 @@ type blockRow struct {
 func (b *Board) blocked() *blocked {
 	list, err := b.blocks.Read()
 	entries, _ := b.entries()
-	rows := atOnce(list.Blocks, func(note fleet.Block) blockRow { return b.check(note, entries) })
+	rows := atOnce(list.Blocks, func(note fleet.Block) blockRow { return check(note, entries) })
 	now := time.Now().UnixMilli()
 	out := &blocked{Now: now, Cut: list.CutUntil > now, Unread: errorText(err)}
-	homeIsGone := b.goneHomes(rows)
+	homeIsGone := b.goneHomes(list.Blocks)
 	for _, row := range rows {
 		switch {
 		case row.ended && !row.Owed:
@@ -50,28 +49,14 @@ func (b *Board) blocked() *blocked {
 	return out
 }
 
-func (b *Board) check(note fleet.Block, entries []entry) blockRow {
-	row := blockRow{Block: note}
-	i := slices.IndexFunc(entries, func(e entry) bool { return e.id == note.LimiterID })
-	if i < 0 { // an unnamed limiter's ID changes when its line of code moves
-		i = slices.IndexFunc(entries, func(e entry) bool { return e.Name == note.Limiter })
-	}
-	if i < 0 {
-		row.Unchecked = "This instance does not have that limiter."
+func check(note fleet.Block, entries []entry) blockRow {
+	r, err := reach(note.KeyRef, entries)
+	row := blockRow{Block: note, DryRun: r.DryRun}
+	if err != nil {
+		row.Unchecked = "It was not checked, because " + err.Error() + "."
 		return row
 	}
-	e := &entries[i]
-	row.LimiterID, row.DryRun = e.id, e.DryRun
-	target, isHash := targetOf(note.Key)
-	switch why := e.obstacle(); {
-	case why != "":
-		row.Unchecked = "The limiter cannot be asked: " + why + "."
-		return row
-	case note.Home != b.homeOf(e.Store) || !isHash:
-		row.Unchecked = "Its record is out of this instance's reach."
-		return row
-	}
-	standing, err := e.limiter.Standing(target)
+	standing, err := r.limiter.Standing(r.Target)
 	if err != nil {
 		row.Unchecked = unreadWords(err)
 		return row
@@ -85,11 +70,11 @@ func (b *Board) check(note fleet.Block, entries []entry) blockRow {
 }
 
 // goneHomes returns the memories, and so the blocks, of processes that no longer report.
-func (b *Board) goneHomes(rows []blockRow) map[string]bool {
+func (b *Board) goneHomes(notes []fleet.Block) map[string]bool {
 	gone := map[string]bool{}
-	for _, row := range rows {
-		if row.Home != "" && row.Home != b.name && row.Home != b.family {
-			gone[row.Home] = true
+	for _, note := range notes {
+		if note.Home != "" && note.Home != b.name && note.Home != b.family {
+			gone[note.Home] = true
 		}
 	}
 	if len(gone) == 0 {

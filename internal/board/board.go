@@ -78,7 +78,6 @@ func (b *Board) list(describe func() watch.Description, limiter watch.Limiter) *
 type entry struct {
 	*tap
 	watch.Description
-	finder bool // see asFinder
 }
 
 func (b *Board) entries() (entries []entry, unlisted int) {
@@ -86,7 +85,7 @@ func (b *Board) entries() (entries []entry, unlisted int) {
 	taps, unlisted := slices.Clone(b.taps), b.unlisted
 	b.mu.Unlock()
 	for _, t := range taps {
-		entries = append(entries, entry{tap: t, Description: t.describe()})
+		entries = append(entries, entry{t, t.describe()})
 	}
 	return entries, unlisted
 }

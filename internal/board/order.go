@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/limiter/limiter/internal/board/fleet"
 	"github.com/limiter/limiter/internal/watch"
 	"github.com/limiter/limiter/storage"
 )
@@ -24,8 +25,8 @@ const (
 
 // order is an operator's wish to change some keys.
 type order struct {
-	Action action   `json:"action"`
-	Keys   []keyRef `json:"keys"`
+	Action action         `json:"action"`
+	Keys   []fleet.KeyRef `json:"keys"`
 	// Text is the look-up that found the Keys, if one did.
 	Text    string `json:"text"`
 	Reason  string `json:"reason"`
@@ -70,36 +71,25 @@ func (o *order) sign(operator string, q *query) {
 
 func (o *order) length() time.Duration { return time.Duration(o.Seconds) * time.Second }
 
-// change is one key of one limiter that an order reaches.
-type change struct {
-	entry
-	keyRef
-}
-
-var (
-	errChanged   = errors.New("the app's limiters have changed; look the customer up again")
-	errElsewhere = errors.New("this limiter counts in the memory of each instance, and another instance answered, or the app has restarted")
-)
-
-// changesFor fails unless this process can reach each key.
-func (b *Board) changesFor(o *order) (changes []change, err error) {
+// recordsOf fails unless this process can reach each of an order's keys.
+func (b *Board) recordsOf(o *order, q *query) (records []record, err error) {
 	entries, _ := b.entries()
 	for n, ref := range o.Keys {
-		i := slices.IndexFunc(entries, func(e entry) bool { return e.id == ref.ID })
-		_, isHash := targetOf(ref.Key)
-		switch {
-		case i < 0 || entries[i].obstacle() != "" || !isHash:
-			return nil, errChanged
-		case ref.Home != b.homeOf(entries[i].Store):
-			return nil, errElsewhere
-		case slices.Index(o.Keys, ref) < n: // a repeat
-		case ref.Stray:
-			changes = append(changes, change{entries[i].asFinder(), ref})
-		default:
-			changes = append(changes, change{entries[i], ref})
+		r, err := reach(ref, entries)
+		if err != nil {
+			return nil, err
+		}
+		// The key itself is better than its hash, because only that reaches this
+		// instance's view of the record, by which it judges in an outage.
+		known := slices.Concat(r.records(q)...)
+		if i := slices.IndexFunc(known, func(k record) bool { return k.Hash.String() == ref.Key }); i >= 0 {
+			r.Key, r.Plan = known[i].Key, known[i].Plan
+		}
+		if !slices.Contains(o.Keys[:n], ref) {
+			records = append(records, r)
 		}
 	}
-	return changes, nil
+	return records, nil
 }
 
 // outcome is what came of a change.
@@ -127,18 +117,18 @@ type receipt struct {
 }
 
 // carryOut makes each change, and logs it by its hash: the text may be a secret.
-func (b *Board) carryOut(o *order, changes []change, q *query, log *slog.Logger) receipt {
-	results := atOnce(changes, func(c change) result {
-		res := result{Limiter: c.Name}
-		res.Outcome, res.Detail = c.carryOut(o, q)
-		log.LogAttrs(context.Background(), slog.LevelWarn, "rate limit changed from the dashboard", o.attrs(&c, res.Outcome)...)
+func (b *Board) carryOut(o *order, records []record, q *query, log *slog.Logger) receipt {
+	results := atOnce(records, func(r record) result {
+		res := result{Limiter: r.Name}
+		res.Outcome, res.Detail = r.change(o, q)
+		log.LogAttrs(context.Background(), slog.LevelWarn, "rate limit changed from the dashboard", o.attrs(&r, res.Outcome)...)
 		return res
 	})
 	return receipt{results, o.Action == block && b.blocks.Save() != nil}
 }
 
-func (o *order) attrs(c *change, result outcome) []slog.Attr {
-	attrs := []slog.Attr{slog.String("action", string(o.Action)), slog.String("limiter", c.Name), slog.String("key", c.Key)}
+func (o *order) attrs(r *record, result outcome) []slog.Attr {
+	attrs := []slog.Attr{slog.String("action", string(o.Action)), slog.String("limiter", r.Name), slog.String("key", r.Hash.String())}
 	switch o.Action {
 	case block:
 		attrs = append(attrs, slog.Duration("for", o.length()))
@@ -151,52 +141,29 @@ func (o *order) attrs(c *change, result outcome) []slog.Attr {
 	return append(attrs, slog.String("outcome", string(result)))
 }
 
-// read prefers the key itself to its hash, because only that reaches this instance's
-// view of the record, by which it judges in an outage.
-func (c *change) read(q *query) (watch.Target, watch.Standing, error) {
-	type reading struct {
-		target   watch.Target
-		standing watch.Standing
-		err      error
-	}
-	read := func(t watch.Target) reading {
-		standing, err := c.limiter.Standing(t)
-		return reading{t, standing, err}
-	}
-	for _, r := range atOnce(slices.Concat(c.targets(q)...), read) {
-		if r.standing.Hash.String() == c.Key {
-			return r.target, r.standing, r.err
-		}
-	}
-	byHash, _ := targetOf(c.Key)
-	byHash.Stray = c.Stray
-	r := read(byHash)
-	return r.target, r.standing, r.err
-}
-
-// carryOut reads the record first. If that fails it sends nothing, and so can say that
+// change reads the record first. If that fails it sends nothing, and so can say that
 // nothing has changed. Only a block goes ahead, because the store will be sent it again.
-func (c *change) carryOut(o *order, q *query) (outcome, string) {
-	target, before, err := c.read(q)
+func (r *record) change(o *order, q *query) (outcome, string) {
+	before, err := r.limiter.Standing(r.Target)
 	if err != nil && (o.Action != block || errors.Is(err, errors.ErrUnsupported) || errors.Is(err, storage.ErrForeignValue)) {
 		return notDone, unreadWords(err)
 	}
 	switch o.Action {
 	case block:
-		return c.block(o, q, target, &before)
+		return r.block(o, q, &before)
 	case grant:
 		i := slices.IndexFunc(before.Uses, func(use watch.Use) bool { return use.Counted.ID == o.Limit && grantable(&use) })
 		if i < 0 {
 			return notDone, "The key is no longer under that limit."
 		}
-		return confirmed(c.limiter.Grant(target, before.Uses[i].Counted, o.Amount))
+		return confirmed(r.limiter.Grant(r.Target, before.Uses[i].Counted, o.Amount))
 	case reset:
-		return confirmed(c.limiter.Reset(target))
+		return confirmed(r.limiter.Reset(r.Target))
 	}
 	if before.BlockedFor == 0 && before.LockedFor == 0 {
 		return notDone, "The key was not blocked."
 	}
-	return confirmed(c.limiter.Unblock(target))
+	return confirmed(r.limiter.Unblock(r.Target))
 }
 
 func confirmed(err error) (outcome, string) {
@@ -206,11 +173,16 @@ func confirmed(err error) (outcome, string) {
 	return done, ""
 }
 
-func (c *change) block(o *order, q *query, target watch.Target, before *watch.Standing) (outcome, string) {
-	if why := c.cannotBlock(o, q, before); why != "" {
+func (r *record) block(o *order, q *query, before *watch.Standing) (outcome, string) {
+	switch why := r.neverBlocks(q); {
+	case why != "":
 		return notDone, why
+	case q.isRange() && before.Empty:
+		return notDone, "A block is for one key, and cannot cover a range of addresses."
+	case before.BlockedFor > o.length():
+		return notDone, "The key already has a longer block. To shorten it, lift it and block again."
 	}
-	if err := c.limiter.Block(target, watch.Block{Length: o.length(), By: o.by, Reason: o.Reason}); err != nil {
+	if err := r.limiter.Block(r.Target, watch.Block{Length: o.length(), By: o.by, Reason: o.Reason}); err != nil {
 		return inDoubt, "It takes effect everywhere once the store is back, if this instance is still running. " + unreadWords(err)
 	}
 	if before.Empty {
@@ -219,19 +191,15 @@ func (c *change) block(o *order, q *query, target watch.Target, before *watch.St
 	return done, ""
 }
 
-// cannotBlock says why a block would have no effect, or is "".
-func (c *change) cannotBlock(o *order, q *query, before *watch.Standing) string {
+// neverBlocks says why the page offers no block, or is "".
+func (r *record) neverBlocks(q *query) string {
 	switch {
-	case c.Stray:
+	case r.Stray:
 		return "A hash does not name its limiter. Look up the customer to block them."
-	case c.DryRun:
+	case r.DryRun:
 		return "It is a dry run, which refuses nothing."
-	case c.exempts(q.address()):
+	case r.exempts(q.address()):
 		return "This address is exempt, so a block would never refuse it."
-	case q.isRange() && before.Empty:
-		return "A block is for one key, and cannot cover a range of addresses."
-	case before.BlockedFor > o.length():
-		return "The key already has a longer block. To shorten it, lift it and block again."
 	}
 	return ""
 }

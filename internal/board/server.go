@@ -71,13 +71,6 @@ func Check(authorizes bool, configs int, store any) error {
 	return nil
 }
 
-// Under reports whether path is mount or below it. In Fiber v2, app.Use("/limits")
-// also catches "/limits-of-liability".
-func Under(mount, path string) bool {
-	mount = strings.TrimRight(mount, "/")
-	return len(path) <= len(mount) || path[len(mount)] == '/'
-}
-
 // Serve answers a request, or returns the status of an error for the app to write.
 func (s *Server[C]) Serve(c C, ctx *fasthttp.RequestCtx) (status int) {
 	h := &ctx.Response.Header
@@ -151,9 +144,9 @@ func (s *Server[C]) serveOrder(c C, ctx *fasthttp.RequestCtx) (status int) {
 	if err != nil {
 		return fail(ctx, fasthttp.StatusUnprocessableEntity, err)
 	}
-	changes, err := s.Board.changesFor(&o)
+	records, err := s.Board.recordsOf(&o, q)
 	if err != nil {
-		return reply(ctx, fasthttp.StatusConflict, problem{err.Error(), errors.Is(err, errElsewhere)})
+		return fail(ctx, fasthttp.StatusConflict, err) // the page tries for another instance
 	}
 	address := s.ClientIP(c)
 	log, operator := s.Board.log().With(slog.Any("client", address)), ""
@@ -162,7 +155,7 @@ func (s *Server[C]) serveOrder(c C, ctx *fasthttp.RequestCtx) (status int) {
 		log = log.With(slog.String("operator", operator))
 	}
 	o.sign(cmp.Or(operator, "an operator at "+address.String()), q)
-	return reply(ctx, fasthttp.StatusOK, s.Board.carryOut(&o, changes, q, log))
+	return reply(ctx, fasthttp.StatusOK, s.Board.carryOut(&o, records, q, log))
 }
 
 var errNotTyped = errors.New("type an address, a user ID, an e-mail, an API key or a key's hash, of at most 2,048 characters")
@@ -200,16 +193,10 @@ func header(req *fasthttp.Request, name string) (value string) {
 	return value
 }
 
-type problem struct {
-	Problem string `json:"problem"`
-	// Elsewhere says that nothing was done, and that another instance could do it.
-	Elsewhere bool `json:"elsewhere,omitempty"`
-}
-
 // fail writes the error itself: it may hold what was typed, which an app's
 // ErrorHandler would log.
 func fail(ctx *fasthttp.RequestCtx, code int, err error) (status int) {
-	return reply(ctx, code, problem{Problem: err.Error()})
+	return reply(ctx, code, map[string]string{"problem": err.Error()})
 }
 
 func reply(ctx *fasthttp.RequestCtx, code int, data any) (status int) {

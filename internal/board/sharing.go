@@ -37,7 +37,7 @@ type sharing struct {
 	started  time.Time
 	exchange *fleet.Exchange // nil if there are no others
 
-	failure atomic.Pointer[error] // of the last report
+	unshared atomic.Value // a string: why the last report failed
 }
 
 // made counts this process's Boards. Every Prefork child makes them in the same order.
@@ -60,7 +60,7 @@ func (b *Board) share(store getset.Store, prefork bool) {
 	}
 	if shelf != nil {
 		b.exchange, b.blocks.Shelf = &fleet.Exchange{Shelf: shelf, ID: b.id}, shelf
-		clock.WhileUsed(b, firstReportAfter, (*Board).publish)
+		clock.WhileUsed(b, firstReportAfter, (*Board).beat)
 		clock.WhileUsed(b, fleet.Beat, (*Board).saveBlocks)
 	}
 }
@@ -96,60 +96,27 @@ func (b *Board) homeOf(store watch.Store) string {
 	return b.name
 }
 
-// publish goes on for as long as b is in use.
-func (b *Board) publish() {
-	if entries, _ := b.entries(); len(entries) == 0 { // the KeyPrefix is not known yet
-		clock.WhileUsed(b, fleet.Beat, (*Board).publish)
-		return
+// beat goes on for as long as b is in use. It waits for a limiter, which gives the KeyPrefix.
+func (b *Board) beat() {
+	start := time.Now()
+	if entries, _ := b.entries(); len(entries) > 0 {
+		b.publish()
 	}
+	clock.WhileUsed(b, max(fleet.Beat-time.Since(start), fleet.Beat/10), (*Board).beat)
+}
+
+func (b *Board) publish() {
 	if b.scope == wholeFleet {
 		b.pingStores()
 	}
-	wait, err := b.exchange.Publish(b.report(time.Now()))
-	if last := b.failure.Swap(&err); err != nil && (last == nil || *last == nil) {
-		b.log().Warn("the rate limit dashboard cannot share this instance's figures", slog.Any("error", err))
+	failure := errorText(b.exchange.Publish(b.report(time.Now())))
+	if last, _ := b.unshared.Swap(failure).(string); failure != "" && last == "" {
+		b.log().Warn("the rate limit dashboard cannot share this instance's figures", slog.String("error", failure))
 	}
-	clock.WhileUsed(b, wait, (*Board).publish)
 }
 
 // saveBlocks has a timer of its own, so that a wait for the list's lock delays no report.
 func (b *Board) saveBlocks() {
 	_ = b.blocks.Save() // it is tried again, and publish logs a store that fails
 	clock.WhileUsed(b, fleet.Beat, (*Board).saveBlocks)
-}
-
-// view is all that this process can learn of the fleet.
-type view struct {
-	*fleet.View
-	Now   int64  `json:"now"`
-	Scope scope  `json:"sharing"`
-	ID    string `json:"id"`
-	Name  string `json:"name"`
-	// Unread says why other processes are missing, and Unshared why they miss this one.
-	Unread   string `json:"unread,omitempty"`
-	Unshared string `json:"unshared,omitempty"`
-}
-
-func (b *Board) view() *view {
-	v := &view{Scope: b.scope, ID: b.id, Name: b.name}
-	var others []*fleet.Report
-	if b.exchange != nil {
-		var err error
-		others, err = b.exchange.Others()
-		v.Unread = errorText(err)
-	}
-	if failure := b.failure.Load(); failure != nil {
-		v.Unshared = errorText(*failure)
-	}
-	now := time.Now()
-	reports := append([]*fleet.Report{b.report(now)}, others...)
-	v.Now, v.View = now.UnixMilli(), fleet.Merge(reports, now)
-	return v
-}
-
-func errorText(err error) string {
-	if err == nil {
-		return ""
-	}
-	return cut(err.Error(), longestCause)
 }

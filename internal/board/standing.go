@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/limiter/limiter/internal/board/fleet"
 	"github.com/limiter/limiter/internal/board/traffic"
 	"github.com/limiter/limiter/internal/watch"
 	"github.com/limiter/limiter/storage"
@@ -27,23 +28,13 @@ const (
 	verdictFailed      verdict = "failed"
 )
 
-// keyRef is how the page names one key of one limiter.
-type keyRef struct {
-	ID  string `json:"id"` // the limiter's
-	Key string `json:"key"`
-	// Home is the memory that has the record, or "" for a store.
-	Home string `json:"home,omitempty"`
-	// Stray says that the record's limiter is not known. ID is then of one that can reach it.
-	Stray bool `json:"stray"`
-}
-
 // standingRow is one key's record.
 type standingRow struct {
-	keyRef
-	Limiter  string   `json:"limiter"`
-	CountsBy string   `json:"countsBy"`
-	Paths    []string `json:"paths,omitempty"`
-	DryRun   bool     `json:"dryRun"`
+	fleet.KeyRef
+	CountsBy  string   `json:"countsBy"`
+	Paths     []string `json:"paths,omitempty"`
+	DryRun    bool     `json:"dryRun"`
+	Blockable bool     `json:"blockable"`
 
 	Verdict verdict `json:"verdict"`
 	WaitTo  int64   `json:"waitTo"`
@@ -61,13 +52,11 @@ type useRow struct {
 	Grantable bool   `json:"grantable"`
 }
 
-func (e *entry) standing(t watch.Target, q *query) standingRow {
-	t.Stray = e.finder
-	standing, err := e.limiter.Standing(t)
+func (q *query) standingOf(r record) standingRow {
+	standing, err := r.limiter.Standing(r.Target)
 	row := standingRow{
-		keyRef:  keyRef{e.id, standing.Hash.String(), e.board.homeOf(e.Store), e.finder},
-		Limiter: e.Name, CountsBy: e.CountsBy, Paths: e.pathsInWords(), DryRun: e.DryRun,
-		Empty: standing.Empty, FromRecord: !standing.PlanKnown,
+		KeyRef: r.ref(), CountsBy: r.CountsBy, Paths: r.pathsInWords(), DryRun: r.DryRun,
+		Blockable: r.neverBlocks(q) == "", Empty: standing.Empty, FromRecord: !standing.PlanKnown,
 	}
 	if err != nil {
 		row.Verdict, row.Error = verdictFailed, unreadWords(err)
@@ -80,7 +69,7 @@ func (e *entry) standing(t watch.Target, q *query) standingRow {
 	if row.Verdict, wait = judge(&standing); wait > 0 {
 		row.WaitTo = time.Now().Add(wait).UnixMilli()
 	}
-	if e.exempts(q.address()) {
+	if r.exempts(q.address()) {
 		row.Verdict, row.WaitTo = verdictExempt, 0
 	}
 	return row

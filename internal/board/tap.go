@@ -63,8 +63,8 @@ func (t *tap) Storage(e core.StorageEvent) {
 func (t *tap) Blocked(key core.KeyHash, block watch.Block, owed bool) {
 	now := time.Now()
 	note := fleet.Block{
-		Key: key.String(), LimiterID: t.id, Limiter: "A limiter that is not listed",
-		Since: now.UnixMilli(), Until: now.Add(block.Length).UnixMilli(), By: block.By, Reason: block.Reason, Owed: owed,
+		KeyRef: fleet.KeyRef{LimiterID: t.id, Limiter: "A limiter that is not listed", Key: key.String()},
+		Since:  now.UnixMilli(), Until: now.Add(block.Length).UnixMilli(), By: block.By, Reason: block.Reason, Owed: owed,
 	}
 	if t.id != "" {
 		d := t.describe()

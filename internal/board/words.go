@@ -130,3 +130,10 @@ func (e *entry) pathsInWords() (lines []string) {
 	}
 	return lines
 }
+
+func errorText(err error) string {
+	if err == nil {
+		return ""
+	}
+	return cut(err.Error(), longestCause)
+}

@@ -69,18 +69,17 @@ func (l Listing) on(t watch.Target, kind storage.Kind, chosen []storage.Limit) *
 
 // Standing reads a key's record. A store that fails is an error under every policy.
 func (l Listing) Standing(t watch.Target) (watch.Standing, error) {
+	if l.store.OnlyIncrements() {
+		return watch.Standing{}, errors.ErrUnsupported
+	}
 	standing := watch.Standing{PlanKnown: len(t.Plan) > 0 || !l.chosenByCallback() && !t.Stray}
 	chosen := limits.None
 	if standing.PlanKnown {
 		chosen = l.Plan.Choose(t.Plan, new([]storage.Limit), l.Name)
 	}
 	d := l.on(t, storage.Peek, chosen)
-	standing.Hash = core.KeyHash(d.Hash)
-	if l.store.OnlyIncrements() {
-		return standing, errors.ErrUnsupported
-	}
 	if l.Decide(d); d.Err != nil {
-		return standing, d.Err
+		return watch.Standing{}, d.Err
 	}
 
 	now := d.Op.At

@@ -53,8 +53,8 @@ type Limiter interface {
 	Keys(text string) []core.Key
 
 	// The rest need a limiter that is on, and has a Store. Ping needs a remote one.
+	HashOf(key core.Key, plan []core.Limit) (core.KeyHash, error)
 	Ping() error
-	// Standing reads a key's record. After an error it has only the Hash.
 	Standing(Target) (Standing, error)
 	Block(Target, Block) error
 	Unblock(Target) error
@@ -112,7 +112,6 @@ type Store struct {
 
 // Standing is what a key's record says.
 type Standing struct {
-	Hash core.KeyHash
 	// Empty says that nothing is counted, and that the key is neither blocked nor locked out.
 	Empty                 bool
 	BlockedFor, LockedFor time.Duration

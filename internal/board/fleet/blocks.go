@@ -15,15 +15,22 @@ const (
 	lostFor = 30 * 24 * time.Hour
 )
 
-// Block is a note of a block. Only the key's record says whether it still holds.
-type Block struct {
-	Key string `json:"key"`
-	// Home is the memory that has the record, or "" for a store.
-	Home      string `json:"home,omitempty"`
+// KeyRef is how the page and other processes name one key of one limiter.
+type KeyRef struct {
 	LimiterID string `json:"id"`
 	Limiter   string `json:"limiter"`
-	Since     int64  `json:"since"`
-	Until     int64  `json:"until"`
+	Key       string `json:"key"` // its hash
+	// Home is the memory that has the record, or "" for a store.
+	Home string `json:"home,omitempty"`
+	// Stray says that the key's limiter is not known. LimiterID is then of one on the same store.
+	Stray bool `json:"stray,omitempty"`
+}
+
+// Block is a note of a block. Only the key's record says whether it still holds.
+type Block struct {
+	KeyRef
+	Since int64 `json:"since"`
+	Until int64 `json:"until"`
 	// By is "" for a block that the app's code made.
 	By     string `json:"by,omitempty"`
 	Reason string `json:"reason,omitempty"`

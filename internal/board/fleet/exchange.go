@@ -36,14 +36,12 @@ type Exchange struct {
 	readAt  time.Time
 }
 
-// Publish puts this process's report on the shelf, and returns when the next is due.
-func (e *Exchange) Publish(r *Report) (wait time.Duration, err error) {
-	start := time.Now()
-	err = e.Shelf.Write(reportName(e.ID), r.encodeToFit(), Period)
-	if err == nil {
-		err = e.enrol(start)
+// Publish puts this process's report on the shelf.
+func (e *Exchange) Publish(r *Report) error {
+	if err := e.Shelf.Write(reportName(e.ID), r.encodeToFit(), Period); err != nil {
+		return err
 	}
-	return max(Beat-time.Since(start), Beat/10), err
+	return e.enrol(time.Now())
 }
 
 func reportName(id string) string { return "report " + id }

@@ -36,7 +36,7 @@ type Instance struct {
 	setup string
 }
 
-// Merge adds reports up. It does not change them, and their order does not matter.
+// Merge adds up one or more reports. It does not change them, and their order does not matter.
 func Merge(reports []*Report, now time.Time) *View {
 	v := new(View)
 	oldestFirst := func(a, b *Report) int { return cmp.Or(cmp.Compare(a.Started, b.Started), cmp.Compare(a.ID, b.ID)) }
@@ -110,18 +110,13 @@ func (b *Bars) add(other *Bars, age int) (sum int64) {
 
 // markDifferent takes the oldest instance's setup as the usual one if there is a tie.
 func (v *View) markDifferent() {
-	share, usual := map[string]int{}, ""
+	share := map[string]int{}
 	for _, instance := range v.Instances {
 		if !instance.Quiet {
 			share[instance.setup]++
 		}
 	}
-	most := 0
-	for _, instance := range v.Instances {
-		if share[instance.setup] > most {
-			usual, most = instance.setup, share[instance.setup]
-		}
-	}
+	usual := slices.MaxFunc(v.Instances, func(a, b Instance) int { return cmp.Compare(share[a.setup], share[b.setup]) }).setup
 	for i := range v.Instances {
 		v.Instances[i].Differs = v.Instances[i].setup != usual
 	}

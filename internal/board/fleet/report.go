@@ -48,14 +48,6 @@ type Figures struct {
 // Bars is a count for each step, oldest first.
 type Bars [Steps]int64
 
-// Sum adds the bars up.
-func (b *Bars) Sum() (sum int64) {
-	for _, n := range b {
-		sum += n
-	}
-	return sum
-}
-
 // Limiter is a limiter and its own decisions.
 type Limiter struct {
 	ID       string   `json:"id"`

@@ -10,7 +10,6 @@ const verdictLines = {
 };
 const urgency = Object.keys(verdictLines);
 const canLift = s => s.verdict === "blocked" || s.verdict === "lockedOut";
-const canBlock = s => !s.dryRun && !s.stray && s.verdict !== "exempt";
 const namesOf = rows => [...new Set(rows.map(s => s.limiter))].join(", ");
 
 // typed sets the operator's text apart, on one line if it fits.
@@ -39,7 +38,7 @@ function standingCells(s, found) {
     [
       canLift(s) && orderButton("Lift", "unblock", [s], found),
       !s.empty && s.verdict !== "failed" && orderButton("Clear counts", "reset", [s], found),
-      canBlock(s) && orderButton("Block", "block", [s], found),
+      s.blockable && orderButton("Block", "block", [s], found),
     ],
   ];
 }
@@ -71,7 +70,7 @@ function showLookup(found) {
   standings.sort((a, b) => urgency.indexOf(a.verdict) - urgency.indexOf(b.verdict));
   fill("standings", standings.map(s => standingCells(s, found)));
   byId("standings").tHead.rows[0].cells[3].hidden = !live.data?.mayManage;
-  const liftable = standings.filter(canLift), blockable = standings.filter(canBlock);
+  const liftable = standings.filter(canLift), blockable = standings.filter(s => s.blockable);
   fillCell(byId("everywhere"), [
     liftable.length > 1 && orderButton("Lift in all of these", "unblock", liftable, found),
     blockable.length > 1 && orderButton("Block in all of these", "block", blockable, found),

@@ -6,8 +6,8 @@ const actions = {
   reset: { verb: "Clear", question: "Clear the counts of", done: "Cleared", effect: "This sets every count to zero, and ends any block, lockout or grant, in:" },
   grant: { verb: "Grant", question: "Grant more to", done: "Granted", effect: "This raises one limit until its window or period ends:" },
 };
-// mostTries is how often to send an order in the hope of reaching the instance that has the key.
-const mostTries = 20;
+// An instance that cannot reach a key changes nothing, and answers with outOfReach. The next may be able to.
+const outOfReach = 409, mostTries = 20;
 
 const pathWords = row => row.paths ? ` (${row.paths.join("; ")})` : "";
 
@@ -60,7 +60,7 @@ function confirmOrder(order) {
 
 async function send({ action, text, rows, use }) {
   const body = JSON.stringify({
-    action, text, keys: rows.map(({ id, key, home, stray }) => ({ id, key, home, stray })), limit: use?.id,
+    action, text, keys: rows.map(({ id, limiter, key, home, stray }) => ({ id, limiter, key, home, stray })), limit: use?.id,
     seconds: Number(byId("length").value), amount: Number(byId("amount").value), reason: byId("reason").value,
   });
   const headers = { "Content-Type": "application/json", "X-Limiter-Order": "1" };
@@ -68,7 +68,7 @@ async function send({ action, text, rows, use }) {
     try {
       return await ask("order", { method: "POST", headers, body }, storePatience);
     } catch (error) {
-      if (!error.answer?.elsewhere || tries === mostTries) throw error;
+      if (error.status !== outOfReach || tries === mostTries) throw error;
     }
   }
 }

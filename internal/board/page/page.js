@@ -4,7 +4,7 @@
 const byId = id => document.getElementById(id);
 const count = n => n.toLocaleString();
 const sum = list => list.reduce((a, b) => a + b, 0);
-const counted = (n, one, many = `${one}s`) => `${count(n)} ${n === 1 ? one : many}`;
+const counted = (n, noun) => `${count(n)} ${noun}${n === 1 ? "" : "s"}`;
 const sentences = (...all) => all.flat().filter(Boolean).join(" ");
 
 // element lets a word be broken only if it is too long for a column.
@@ -68,7 +68,7 @@ const statusWords = {
 };
 
 // ask calls the page's own address. It throws an Error whose message is for people.
-// The Error has the status and the answer, if there were any.
+// The Error has the status, if there was an answer.
 async function ask(what, options = {}, timeout = 5000) {
   // The query stays, since it may be what authorizes us; fetch refuses credentials in a URL.
   const url = Object.assign(new URL(location.href), { username: "", password: "" });
@@ -77,7 +77,7 @@ async function ask(what, options = {}, timeout = 5000) {
   if (!response) throw new Error("the app does not answer");
   const data = await response.json().catch(() => null);
   if (response.ok && data) return data;
-  throw Object.assign(new Error(data?.problem ?? troubleWords(response, options.method)), { status: response.status, answer: data });
+  throw Object.assign(new Error(data?.problem ?? troubleWords(response, options.method)), { status: response.status });
 }
 
 function troubleWords({ ok, status }, method) {

@@ -70,9 +70,11 @@ func (s *Series) Read(now uint32, c Column) (out fleet.Bars) {
 }
 
 // Total returns the sum of a column.
-func (s *Series) Total(now uint32, c Column) int64 {
-	bars := s.Read(now, c)
-	return bars.Sum()
+func (s *Series) Total(now uint32, c Column) (sum int64) {
+	for _, n := range s.Read(now, c) {
+		sum += n
+	}
+	return sum
 }
 
 // FinallyAdmitted returns the requests that no limiter stopped.

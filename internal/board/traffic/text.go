@@ -1,6 +1,6 @@
 package traffic
 
-import "unicode/utf8"
+import "strings"
 
 const maxText = 200
 
@@ -22,14 +22,9 @@ func (t *text) set(parts ...string) {
 }
 
 func (t *text) String() string {
-	kept := t.bytes[:t.length]
-	if !t.cut {
-		return string(kept)
+	kept := string(t.bytes[:t.length])
+	if t.cut {
+		return strings.ToValidUTF8(kept, "") + "…" // the cut may have split a character
 	}
-	for range utf8.UTFMax - 1 { // the cut may have split a character
-		if r, _ := utf8.DecodeLastRune(kept); r == utf8.RuneError {
-			kept = kept[:len(kept)-1]
-		}
-	}
-	return string(kept) + "…"
+	return kept
 }

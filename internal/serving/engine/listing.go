@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/limiter/limiter/internal/counting"
 	"github.com/limiter/limiter/internal/keys"
@@ -16,12 +17,12 @@ import (
 // listing adds a limiter's routes to what dashboards see of it.
 type listing[C any] struct {
 	counting.Listing
-	engine *Limiter[C]
+	engine   *Limiter[C]
+	searched atomic.Pointer[web.App] // the last app that Locate looked in
 
 	mu          sync.Mutex
 	description watch.Description
-	opened      bool     // false until an unnamed limiter has its name
-	searched    *web.App // the last app that Locate looked in
+	opened      bool // false until an unnamed limiter has its name
 }
 
 // enlist shows a new limiter to the dashboards among its Observers.
@@ -66,7 +67,7 @@ func (l *listing[C]) Locate(fiberCtx any) {
 		return
 	}
 	app := l.engine.fiber.App(c)
-	if l.hasSearched(app) {
+	if l.searched.Load() == app {
 		return
 	}
 	routes := l.engine.fiber.Routes(c)
@@ -74,15 +75,7 @@ func (l *listing[C]) Locate(fiberCtx any) {
 		l.engine.nameAfterPlace(routes, app)
 		l.mountedIn(routes)
 	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.searched = app
-}
-
-func (l *listing[C]) hasSearched(app *web.App) bool {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.searched == app
+	l.searched.Store(app)
 }
 
 // mountedIn follows nameAfterPlace. l may be nil.
