@@ -13,21 +13,22 @@ func V6Bits(given []int) int {
 	return given[0]
 }
 
-func appendIPv4(buf []byte, b [4]byte) []byte {
+// AppendIPv4 appends the key of an IPv4 address.
+func AppendIPv4(buf []byte, b [4]byte) []byte {
 	return append(buf, tagAddress, 0, b[0], b[1], b[2], b[3])
 }
 
 // AppendAddress appends the key of addr, if it is valid.
 func AppendAddress(buf []byte, addr netip.Addr, v6Bits int) ([]byte, bool) {
 	if addr.Is4() {
-		return appendIPv4(buf, addr.As4()), true
+		return AppendIPv4(buf, addr.As4()), true
 	}
 	if !addr.IsValid() {
 		return buf, false
 	}
 	network := networkOf(addr, v6Bits)
 	if network.Addr().Is4() {
-		return appendIPv4(buf, network.Addr().As4()), true
+		return AppendIPv4(buf, network.Addr().As4()), true
 	}
 	b := network.Addr().As16()
 	return append(append(buf, tagAddress, byte(network.Bits())), b[:(network.Bits()+7)/8]...), true
