@@ -254,3 +254,14 @@ func TestReserveAllGivesBackIfItsCallerLeaves(t *testing.T) {
 		wantUsed(t, org, acmeKey, 0)
 	})
 }
+
+func TestAnImpatientLimiterUnderAllFailsNoOther(t *testing.T) {
+	redis := testserver.StartRedis(t)
+	user, org := nested(t, testserver.Storage(t, redis.Addr),
+		limiter.Config{StorageTimeout: 50 * time.Millisecond, OnStorageError: limiter.FailOpen},
+		limiter.Config{StorageTimeout: patient, OnStorageError: limiter.FailClosed})
+	s := behind(limiter.All(user, org), ok)
+	s.expect(t, "200 200", ann)
+	redis.Do("CLIENT", "PAUSE", 300)
+	s.expect(t, "200", ann)
+}

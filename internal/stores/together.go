@@ -2,6 +2,7 @@ package stores
 
 import (
 	"errors"
+	"time"
 
 	"github.com/limiter/limiter/internal/stores/batch"
 	"github.com/limiter/limiter/internal/stores/ledger"
@@ -76,9 +77,9 @@ func recallRefusals(takes []Take) bool {
 func takeOverConnection(takes []Take) (answered bool) {
 	var calls [MostTogether]*batch.Call
 	var versions [MostTogether]uint32
-	timeout := takes[0].Store.options.Timeout
+	var timeout time.Duration // the longest, since the request has to wait for that limiter anyway
 	for i, t := range takes {
-		calls[i], timeout = &t.Call, min(timeout, t.Store.options.Timeout)
+		calls[i], timeout = &t.Call, max(timeout, t.Store.options.Timeout)
 		if t.Store.refusals != nil {
 			versions[i] = t.Store.refusals.version(t.Step)
 		}
