@@ -64,13 +64,14 @@ func (c *Count) changeBucket(l *Limit, amount float64, mark Mark) bool {
 // bucketWait returns the time until a refused cost fits, and for one that fits the time
 // until the bucket is full. One that never will is told the time to fill it from empty.
 func (c *Count) bucketWait(l *Limit, cost int64, fits bool) int64 {
-	switch {
-	case fits:
+	if fits {
 		return l.timeToRefill(c.Used)
-	case cost > l.Burst:
+	}
+	size := min(l.Burst, MaxCount)
+	if cost > size {
 		return max(l.Length(0), 1)
 	}
-	return max(l.timeToRefill(c.Used-float64(l.Burst-cost)), 1)
+	return max(l.timeToRefill(c.Used-float64(size-cost)), 1)
 }
 
 // lesser is quicker than min, which looks out for NaN.

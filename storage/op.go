@@ -103,7 +103,11 @@ type Usage struct {
 
 // CanFit reports whether there would be room for cost, were the key unused.
 func (u *Usage) CanFit(cost int64) bool {
-	return u.Limit.Soft || u.Size > 0 && u.Limit.CostOf(cost) <= u.Size
+	cost = u.Limit.CostOf(cost)
+	if u.Limit.Soft {
+		return cost <= MaxCount
+	}
+	return u.Size > 0 && cost <= min(u.Size, MaxCount)
 }
 
 // Shift moves op to a clock that is ahead by skew.

@@ -3,6 +3,7 @@ package behaviour
 import (
 	"context"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 	"sync"
@@ -255,4 +256,34 @@ func TestQuotasThatMeanNothing(t *testing.T) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}
+}
+
+func TestAFullTableKeepsLargeCountsAndGrants(t *testing.T) {
+	var n notices
+	quota := monthly(100)
+	l := mustLimiter(t, n.watch(limiter.Config{Limits: quota, MaxKeys: 50}))
+	mustReserve(t, l, 90)
+	testserver.Must(t, l.Grant(t.Context(), acmeKey, 1, quota[0]))
+	for key := range 1000 {
+		_, _ = l.Reserve(t.Context(), limiter.UserKey(key), 2)
+	}
+	wantUsed(t, l, clientKey, 90)
+	res, _ := l.PeekKey(t.Context(), acmeKey)
+	equal(t, res.Granted, 1)
+}
+
+func TestACostThatNoCountCanHoldIsTooLarge(t *testing.T) {
+	onFakeClock(t, func(t *testing.T, store fiber.Storage) {
+		for _, limit := range (limits{{Max: math.MaxInt}, {Soft: true}, {Max: math.MaxInt, Burst: math.MaxInt}}) {
+			l := mustLimiter(t, limiter.Config{Name: "api", Limits: limits{limit}, Storage: store})
+			if hold, _ := l.Reserve(t.Context(), clientKey, math.MaxInt); !hold.TooLarge {
+				t.Errorf("%+v: got %+v, want TooLarge", limit, hold.Result)
+			}
+			ctx, cancel := context.WithTimeout(t.Context(), time.Hour)
+			if err := l.Wait(ctx, clientKey, math.MaxInt); !strings.Contains(fmt.Sprint(err), "never fit") {
+				t.Errorf("%+v: Wait gave %v, want it to say that the cost can never fit", limit, err)
+			}
+			cancel()
+		}
+	})
 }

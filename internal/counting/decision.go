@@ -94,7 +94,7 @@ func (d *Decision) findLead() {
 
 // TooLargeFor reports whether only a smaller cost could ever fit one of d's limits.
 func (d *Decision) TooLargeFor(u *storage.Usage) bool {
-	return !u.Fits && u.Size > 0 && !u.CanFit(d.Op.Cost)
+	return !u.Fits && u.CanFit(0) && !u.CanFit(d.Op.Cost)
 }
 
 // NoLimit is the Result of what is not counted.

@@ -28,7 +28,7 @@ const (
 	// ends last, so it stands for the key, and has the next two flags.
 	last    = 1 << 5
 	refused = 1 << 6
-	held    = 1 << 7 // the key has a slot or a penalty
+	held    = 1 << 7 // the key has a slot, a grant or a penalty
 
 	flagBits = 1<<8 - 1
 )
@@ -48,6 +48,10 @@ func (c *cell) setExtras(hash uint64, count *storage.Count) {
 }
 
 func hasExtras(count *storage.Count) bool { return count.Granted|count.Reported != 0 }
+
+func holdsSomething(count *storage.Count) bool {
+	return count.Granted > 0 || count.Algorithm == storage.InFlight && count.Used+count.Previous > 0
+}
 
 func (c *cell) setPenalty(hash uint64, p *storage.Penalty) {
 	*c = cell{tag: hash&^flagBits | inUse | penalty, time: p.BlockedUntil, used: float64(p.Lockouts), other: float64(p.LockedUntil)}
@@ -100,7 +104,7 @@ func (c *cell) penaltyEnds() int64 {
 	return p.Ends()
 }
 
-// protected reports whether to forget the key would free a client that is refused or holds a slot.
+// protected reports whether to forget the key would free a client that is refused, or lose a slot or a grant.
 func (c *cell) protected() bool { return c.tag&(refused|held) != 0 }
 
 func (c *cell) worthLess(rival *cell) bool {

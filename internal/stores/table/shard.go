@@ -126,14 +126,14 @@ func (sh *shard) save(hash uint64, r *storage.Record, first, n int, flags uint64
 			k, counted = k+1, false
 		default:
 			c.setCount(hash, &r.Counts[k])
-			if r.Counts[k].Algorithm == storage.InFlight && c.used+c.other > 0 {
+			if holdsSomething(&r.Counts[k]) {
 				flags |= held
 			}
 			if counted = hasExtras(&r.Counts[k]); !counted {
 				k++
 			}
 		}
-		if cellEnds := c.ends(); cellEnds >= ends {
+		if cellEnds := c.ends(); cellEnds > ends { // so never a count's extras, which do not say what it is worth
 			longest, ends = c, cellEnds
 		}
 	}
