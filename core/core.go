@@ -32,7 +32,7 @@ type Limit struct {
 	// Anchor makes each Period start from this moment, such as a billing date, and not
 	// from midnight on its first day. A month starts on the Anchor's day and time in
 	// Zone, or on the last day of a month that is too short. A changed Anchor applies
-	// at once, and keeps the running count.
+	// from the key's next request, and keeps the running count.
 	Anchor time.Time
 
 	// Soft makes a window or a period count past Max, and never refuse. It is for plans that allow overage.

@@ -347,3 +347,31 @@ func TestShutdownWritesBackOrSaysWhatWasLeft(t *testing.T) {
 		store.heal()
 	})
 }
+
+func TestShutdownWaitsForCallsWhoseCallersHaveLeft(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store := &faulty{}
+		cfg := limiter.Config{Name: "api", Storage: store, Limits: limits{{Max: 9}, {Max: 9, InFlight: true}}}
+		l := mustLimiter(t, cfg)
+		cfg.Storage = &faulty{rowsOf: store}
+		other := mustLimiter(t, cfg)
+		hold := mustReserve(t, l, 5)
+		store.set(slow)
+
+		ended, cancel := context.WithCancel(t.Context())
+		cancel()
+		testserver.Must(t, hold.Settle(ended, 2))
+		testserver.Must(t, l.Shutdown(t.Context()))
+		equal(t, standing(t, other, clientKey), "7 9")
+		time.Sleep(time.Second)
+
+		brief, cancel := context.WithTimeout(t.Context(), 100*time.Millisecond)
+		defer cancel()
+		_, err := l.Reserve(brief, clientKey, 3)
+		wantErrorIs(t, err, context.DeadlineExceeded)
+		testserver.Must(t, l.Shutdown(t.Context()))
+		time.Sleep(100 * time.Millisecond) // the take would have landed, and its refund not yet
+		equal(t, standing(t, other, clientKey), "7 9")
+		store.heal()
+	})
+}

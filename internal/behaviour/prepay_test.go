@@ -154,3 +154,23 @@ func TestPrepayingInstancesAdmitExactlyTheLimit(t *testing.T) {
 	equal(t, admitted+race(100, ann, instances...), 5000)
 	wantUsed(t, orgs[0], acmeKey, 5000)
 }
+
+func TestUnitsPrepaidUnderOneLimitChangeNothingUnderAnother(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var n notices
+		l := mustLimiter(t, n.watch(limiter.Config{Storage: &faulty{}, Prepay: true}))
+		searches, exports := limiter.Limit{Max: 1e6}, limiter.Limit{Max: 5, Period: limiter.Month}
+		var res limiter.Result
+		for range 6 {
+			res, _ = l.TakeKey(t.Context(), clientKey, exports)
+			for range 100 {
+				_, _ = l.TakeKey(t.Context(), clientKey, searches)
+				time.Sleep(time.Millisecond)
+			}
+		}
+		if res.Allowed || res.RetryAfter < time.Hour {
+			t.Errorf("the sixth export got %+v, want it to wait for the next month", res)
+		}
+		n.want(t, "192.0.2.1: 100% of 5, 192.0.2.1: 80% of 5", l)
+	})
+}

@@ -84,7 +84,7 @@ func decideAllWithin(ctx context.Context, ds []*Decision) (*Decision, error) {
 		return DecideAll(ds), nil
 	}
 	var refusal *Decision
-	if err := inBackground(ctx, func() { refusal = DecideAll(ds) }, ds...); err != nil {
+	if err := decideOrLeave(ctx, func() { refusal = DecideAll(ds) }, ds...); err != nil {
 		return nil, err
 	}
 	return refusal, nil

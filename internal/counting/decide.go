@@ -92,30 +92,7 @@ func (l *Limiter) decideWithin(ctx context.Context, d *Decision) error {
 		l.conclude(d)
 		return nil
 	}
-	return inBackground(ctx, func() { l.Decide(d) }, d)
-}
-
-// inBackground waits for decide until ctx ends. A call cannot be taken back, so
-// it goes on, and what it takes is then given back.
-func inBackground(ctx context.Context, decide func(), ds ...*Decision) error {
-	decided := make(chan struct{})
-	go func() {
-		decide()
-		select {
-		case decided <- struct{}{}:
-		case <-ctx.Done():
-			giveBack(ds)
-		}
-	}()
-	select {
-	case <-decided:
-		return nil
-	case <-ctx.Done():
-		for _, d := range ds {
-			d.abandoned = true
-		}
-		return ctx.Err()
-	}
+	return decideOrLeave(ctx, func() { l.Decide(d) }, d)
 }
 
 func (l *Limiter) ask(d *Decision) {

@@ -25,7 +25,7 @@ func (l *Limiter) observeCall(ctx context.Context, d *Decision) {
 // flushTaps gives the dashboards until ctx ends. They log their own failures.
 func (l *Limiter) flushTaps(ctx context.Context) {
 	for _, tap := range l.Observer.Taps() {
-		wait(ctx, tap.Flush)
+		runWithin(ctx, tap.Flush)
 	}
 }
 

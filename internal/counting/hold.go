@@ -91,6 +91,13 @@ func (d *Decision) Refund() {
 	d.refunded = d.took() && !d.Limiter.store.OnlyIncrements() && d.hold().settle(0, false)
 }
 
+// giveBack undoes d, if it took anything.
+func (d *Decision) giveBack() {
+	if d.took() {
+		d.hold().settle(0, true)
+	}
+}
+
 // Refunded reports whether the request was counted, and then given back.
 func (d *Decision) Refunded() bool { return d.refunded }
 
@@ -144,23 +151,18 @@ func (h *Hold) Settle(ctx context.Context, cost int) error {
 	case ctx.Done() == nil || !h.limiter.store.Remote():
 		h.settle(int64(cost), true)
 	default:
-		if d := h.prepare(int64(cost), true); d != nil {
-			wait(ctx, func() { h.carryOut(d) })
-		}
+		h.settleWithin(ctx, int64(cost))
 	}
 	return nil
 }
 
-// wait runs work, and waits for it until ctx ends.
-func wait(ctx context.Context, work func()) {
-	done := make(chan struct{})
-	go func() {
-		defer close(done)
-		work()
-	}()
-	select {
-	case <-done:
-	case <-ctx.Done():
+func (h *Hold) settleWithin(ctx context.Context, cost int64) {
+	d := h.prepare(cost, true)
+	if d == nil {
+		return
+	}
+	if late := runWithin(ctx, func() { h.carryOut(d) }); late != nil {
+		h.limiter.calls.start(func() { <-late })
 	}
 }
 

@@ -29,6 +29,9 @@ type Limiter struct {
 	thresholds *thresholds // nil if there are none
 	prepay     *prepay     // nil unless there is a round trip to save
 
+	calls   tasks // to the store
+	notices tasks // calls of OnThreshold
+
 	droppedWarning report.Once
 }
 

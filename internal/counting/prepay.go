@@ -3,7 +3,6 @@ package counting
 import (
 	"slices"
 	"sync"
-	"sync/atomic"
 
 	"github.com/limiter/limiter/storage"
 )
@@ -27,7 +26,6 @@ const (
 // 16,384 purses, at under 2 KB each.
 type prepay struct {
 	limiter *Limiter
-	open    atomic.Int64 // purses that are being filled, or whose units are not back
 	shards  [purseShards]purseShard
 }
 
@@ -135,6 +133,9 @@ func mostPrepaid(d *Decision) int64 {
 // roomAfter returns the most that one purse should take, given the store's answer and
 // how many prepaid units are about to go back. It leaves some for the other instances.
 func roomAfter(d *Decision, returning int64) int64 {
+	if hasOtherCounts(d) {
+		return 0
+	}
 	room := (mostPrepaid(d) - d.Record.Prepaid(d.Op.At) + returning) / 2
 	for i := range d.Result.Usages {
 		if u := &d.Result.Usages[i]; !u.Limit.Soft && !u.Limit.IsPrepaid() {
@@ -142,6 +143,18 @@ func roomAfter(d *Decision, returning int64) int64 {
 		}
 	}
 	return room
+}
+
+// hasOtherCounts reports whether d's key is also counted under a limit that d lacks. A record
+// has one figure for prepaid units, which would put off that limit's thresholds and shorten its waits.
+func hasOtherCounts(d *Decision) bool {
+	for _, count := range d.Record.Counts {
+		isOwn := func(limit storage.Limit) bool { return limit.ID == count.ID }
+		if count.Algorithm != storage.InFlight && !slices.ContainsFunc(d.Op.Limits, isOwn) {
+			return true
+		}
+	}
+	return false
 }
 
 // closeAll begins to give all the units back. p may be nil.

@@ -46,8 +46,7 @@ func (p *prepay) replace(old *purse, d *Decision, size int64) {
 	op := &next.paid.Op
 	op.Limits = append(slices.Clip(op.Limits), storage.PrepaidLimit(mostPrepaid(d)))
 	op.Lockout, op.Thresholds = nil, nil
-	p.open.Add(1)
-	go p.fill(next, old)
+	p.limiter.calls.start(func() { p.fill(next, old) })
 }
 
 // fill pays for next. A call in doubt forfeits its units: to give back what was never taken would pass the limit.
@@ -61,18 +60,18 @@ func (p *prepay) fill(next, old *purse) {
 	if wanted {
 		p.close(old)
 	}
-	switch {
-	case paid.Err != nil || !paid.Result.Allowed:
-		p.open.Add(-1)
-	case !wanted:
-		go p.giveBack(next, next.left)
-	default:
-		next.room = roomAfter(paid, old.paid.Op.Cost)
-		for i := range paid.Result.Usages {
-			paid.Result.Usages[i].Used -= old.left // which is on its way back
-		}
-		p.keep(s, next)
+	if paid.Err != nil || !paid.Result.Allowed {
+		return
 	}
+	if !wanted {
+		p.giveBack(next)
+		return
+	}
+	next.room = roomAfter(paid, old.paid.Op.Cost)
+	for i := range paid.Result.Usages {
+		paid.Result.Usages[i].Used -= old.left // which is on its way back
+	}
+	p.keep(s, next)
 }
 
 // keep lets a purse that is paid for be used, until it is too old or one of its windows ends.
@@ -98,20 +97,22 @@ func (p *prepay) keep(s *purseShard, purse *purse) {
 func (p *prepay) close(purse *purse) {
 	delete(p.shardOf(&purse.paid).purses, purse.paid.Local)
 	if purse.paid.Op.Cost > 0 {
-		go p.giveBack(purse, purse.left)
+		p.giveBack(purse)
 	}
 }
 
-// giveBack tells the store that a purse is no longer out, and how much of it was not used.
-func (p *prepay) giveBack(purse *purse, unused int64) {
-	defer p.open.Add(-1)
+// giveBack begins to tell the store that a purse is no longer out, and how much of it was
+// not used. The shard's lock is held.
+func (p *prepay) giveBack(purse *purse) {
 	d, usages := NewDecision(), purse.paid.Result.Usages
-	defer d.Free()
 	p.limiter.Again(d, &purse.paid, storage.Adjust, 0)
 	last := len(usages) - 1
 	d.addChange(&d.Op.Limits[last], -purse.paid.Op.Cost, usages[last].Mark)
 	for i := range last { // even with nothing unused, since what was spent may pass a threshold
-		d.addChange(&d.Op.Limits[i], -unused, usages[i].Mark)
+		d.addChange(&d.Op.Limits[i], -purse.left, usages[i].Mark)
 	}
-	p.limiter.Decide(d)
+	p.limiter.calls.start(func() {
+		p.limiter.Decide(d)
+		d.Free()
+	})
 }

@@ -18,20 +18,22 @@ const (
 // Shutdown frees l's slots and its prepaid units. Then it pays its debts, and waits for OnThreshold and its dashboards, until ctx ends.
 func (l *Limiter) Shutdown(ctx context.Context) error {
 	l.eachLease(func(h *Hold) { h.moveSlots(false) })
-	l.prepay.closeAll()
 	defer l.flushTaps(ctx)
-	if l.unfinished() == "" {
-		return nil
-	}
-	wait(ctx, func() {
-		for l.payDebts(); l.unfinished() != "" && ctx.Err() == nil; l.payDebts() {
-			time.Sleep(payAgainAfter)
+	for {
+		l.prepay.closeAll() // each time, since a call that was under way may have filled a purse
+		runWithin(ctx, l.payDebts)
+		left := l.unfinished()
+		if left == "" {
+			return nil
 		}
-	})
-	if left := l.unfinished(); left != "" {
-		return fmt.Errorf("limiter %q: %s: %w", l.Name, left, context.Cause(ctx))
+		if ctx.Err() != nil {
+			return fmt.Errorf("limiter %q: %s: %w", l.Name, left, context.Cause(ctx))
+		}
+		select {
+		case <-time.After(payAgainAfter):
+		case <-ctx.Done():
+		}
 	}
-	return nil
 }
 
 func (l *Limiter) payDebts() {
@@ -43,11 +45,11 @@ func (l *Limiter) payDebts() {
 // unfinished says what would be lost if the process ended now.
 func (l *Limiter) unfinished() string {
 	switch debts := l.store.Ledger; {
-	case l.prepay != nil && l.prepay.open.Load() > 0:
-		return "some prepaid units are not back"
+	case l.calls.running.Load() > 0:
+		return "the store has yet to answer a Settle, a return of prepaid units or a call whose context ended"
 	case debts != nil && debts.Owing() > 0:
 		return fmt.Sprintf("the store still lacks the counts, blocks or freed slots of %d keys", debts.Owing())
-	case l.thresholds != nil && l.thresholds.running.Load() > 0:
+	case l.notices.running.Load() > 0:
 		return "OnThreshold has not returned"
 	}
 	return ""

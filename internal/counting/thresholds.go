@@ -5,7 +5,6 @@ import (
 	"runtime/debug"
 	"slices"
 	"strings"
-	"sync/atomic"
 
 	"github.com/limiter/limiter/core"
 	"github.com/limiter/limiter/internal/counting/limits"
@@ -23,8 +22,7 @@ const (
 // thresholds is a limiter's Thresholds. The record notes which of them a period has passed,
 // so only the step that passes one hears of it.
 type thresholds struct {
-	percents []int64      // rising
-	running  atomic.Int64 // calls of OnThreshold
+	percents []int64 // rising
 }
 
 func newThresholds(o *Options) *thresholds {
@@ -71,13 +69,11 @@ func (l *Limiter) tell(step *ledger.Step) {
 			}
 		}
 	}
-	l.thresholds.running.Add(1)
-	go func() {
-		defer l.thresholds.running.Add(-1)
+	l.notices.start(func() {
 		for _, passed := range news {
 			l.onThreshold(passed)
 		}
-	}()
+	})
 }
 
 func (l *Limiter) onThreshold(passed core.Threshold) {

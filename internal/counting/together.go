@@ -65,7 +65,7 @@ func (d *Decision) followOthers(refused bool) {
 	case !refused:
 		l.conclude(d)
 	case d.purse != nil && !l.prepay.putBack(d):
-		d.hold().settle(0, true)
+		d.giveBack()
 	}
 	d.Vetoed = refused
 }
@@ -117,8 +117,12 @@ func takeInTurn(ds []*Decision) {
 		d.redo(storage.Take) // a refusal too, since it may begin a lockout
 		refused = refused || d.Stopped()
 	}
-	if refused {
-		giveBack(ds)
+	if !refused {
+		return
+	}
+	for _, d := range ds {
+		d.giveBack()
+		d.Vetoed = d.Vetoed || !d.Stopped()
 	}
 }
 
@@ -163,14 +167,4 @@ func (d *Decision) longestLimit() (longest int64) {
 		longest = max(longest, d.Op.Limits[i].Length(d.At))
 	}
 	return longest
-}
-
-// giveBack vetoes those of ds that were admitted.
-func giveBack(ds []*Decision) {
-	for _, d := range ds {
-		if d.took() {
-			d.hold().settle(0, true)
-		}
-		d.Vetoed = d.Vetoed || !d.Stopped()
-	}
 }
