@@ -134,7 +134,7 @@ func TestNoAllocationsInAnyOfManyApps(t *testing.T) {
 		apps = append(apps, behind(limit, ok))
 	}
 	ctx, _ := get().parse()
-	equal(t, testing.AllocsPerRun(10, func() {
+	equal(t, testing.AllocsPerRun(300, func() { // enough runs to outweigh the goroutines that add the shutdown hooks
 		for _, app := range apps {
 			ctx.ResetUserValues()
 			app.handler(ctx)
