@@ -4,18 +4,18 @@ package storage
 func (r *Record) amend(op *Op) (changed bool) {
 	switch op.Kind {
 	case Reset:
-		r.Counts, r.CountsSealed = r.Counts[:0], max(r.CountsSealed, op.Seal)
+		r.Counts, r.countsSealed = r.Counts[:0], max(r.countsSealed, op.Seal)
 		fallthrough
 	case Unblock:
-		r.Penalty, r.BlocksSealed = Penalty{}, max(r.BlocksSealed, op.Seal)
+		r.Penalty, r.blocksSealed = Penalty{}, max(r.blocksSealed, op.Seal)
 		return true
 	case Adopt:
-		changed = op.At >= r.CountsSealed && r.adopt(op)
+		changed = op.At >= r.countsSealed && r.adopt(op)
 	default:
 		changed = r.adjust(op)
 	}
 	before := r.Penalty
-	if op.Kind != Adopt || op.At >= r.BlocksSealed {
+	if op.Kind != Adopt || op.At >= r.blocksSealed {
 		r.Lengthen(op.Penalty)
 	}
 	return changed || r.Penalty != before
@@ -51,8 +51,8 @@ func (r *Record) adopt(op *Op) (changed bool) {
 	for i := range op.Changes {
 		change := &op.Changes[i]
 		r.read(change.Limit, op.At, &u)
-		if (!u.count.Adopted || adopting[u.count.ID]) && u.count.change(change, op) {
-			u.count.Adopted, adopting[u.count.ID], changed = true, true, true
+		if (!u.count.adopted || adopting[u.count.ID]) && u.count.change(change, op) {
+			u.count.adopted, adopting[u.count.ID], changed = true, true, true
 			r.write(&u)
 		}
 	}

@@ -11,9 +11,11 @@ func (r *Record) Apply(op *Op, res *Result) (changed bool) {
 	if len(res.Usages) != len(op.Limits) {
 		res.Usages = slices.Grow(res.Usages[:0], len(op.Limits))[:len(op.Limits)]
 	}
-	for i := 0; len(op.Thresholds) > 0 && i < len(op.Limits); i++ {
-		r.read(&op.Limits[i], op.At, &res.Usages[i])
-		res.Usages[i].From = res.Usages[i].count.Reported
+	if len(op.Thresholds) > 0 {
+		for i := range op.Limits {
+			r.read(&op.Limits[i], op.At, &res.Usages[i])
+			res.Usages[i].From = res.Usages[i].count.Reported
+		}
 	}
 	if op.Kind > Peek {
 		changed = r.amend(op)
@@ -77,7 +79,7 @@ func (u *Usage) measure(c *Count, now int64) {
 	switch {
 	case c.Algorithm == Bucket:
 		u.Size, u.Used = u.Limit.Burst, c.missing(u.Limit)
-	case c.Previous == 0:
+	case c.previous == 0:
 		u.Used = int64(c.Used)
 	default:
 		u.Used = c.inView(u.Limit, now)
@@ -149,7 +151,8 @@ func (r *Record) report(op *Op, res *Result) {
 		if !u.Fits && u.CanFit(cost) && cost <= u.Size-u.Used+r.Prepaid(op.At) {
 			u.Wait = min(u.Wait, second) // by then the unused ones are back
 		}
-		if u.To = u.count.Reported; len(op.Thresholds) > 0 && u.To > u.From {
+		u.To = u.count.Reported
+		if len(op.Thresholds) > 0 && u.To > u.From {
 			res.Passed = true
 		}
 		if res.Blocked {
@@ -161,7 +164,7 @@ func (r *Record) report(op *Op, res *Result) {
 func (u *Usage) report(c *Count, now, cost int64, fits bool) {
 	u.Fits = fits
 	if c.Algorithm == Bucket {
-		u.Mark, u.Wait = Mark{c.Time, c.Used, c.Returned}, c.bucketWait(u.Limit, cost, fits)
+		u.Mark, u.Wait = Mark{c.Time, c.Used, c.returned}, c.bucketWait(u.Limit, cost, fits)
 		return
 	}
 	// The window seems longer to a request that was overtaken by the one that opened it.
@@ -191,15 +194,20 @@ func Together(n int, apply func(i int, kind Kind) bool) {
 			refused |= 1 << i
 		}
 	}
-	if refused == 0 && !apply(last, Take) {
+	if refused == 0 { // then the last needs no peek, and decides for them all
+		if apply(last, Take) {
+			for i := range last {
+				apply(i, Take)
+			}
+		}
 		return
 	}
-	if refused != 0 && !apply(last, Peek) {
+	if !apply(last, Peek) {
 		refused |= 1 << last
 	}
 	for i := range n {
-		if refused == 0 && i < last || refused&(1<<i) != 0 {
-			apply(i, Take)
+		if refused&(1<<i) != 0 {
+			apply(i, Take) // which may begin a lockout
 		}
 	}
 }

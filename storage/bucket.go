@@ -43,7 +43,7 @@ func (c *Count) changeBucket(l *Limit, amount float64, mark Mark) bool {
 	size := math.Abs(amount)
 	if mark.Time != 0 {
 		// While other takes kept the bucket from filling, it was their tokens that came back.
-		deepest := max(size, mark.Missing-max(c.Returned-mark.Returned, 0))
+		deepest := max(size, mark.Missing-max(c.returned-mark.Returned, 0))
 		size = min(size, deepest-l.refilledIn(float64(max(c.Time-mark.Time, 0))))
 	}
 	if amount < 0 {
@@ -53,7 +53,7 @@ func (c *Count) changeBucket(l *Limit, amount float64, mark Mark) bool {
 	case size <= 0:
 		return false
 	case amount < 0:
-		c.Used, c.Returned = c.Used-size, min(c.Returned+size, MaxCount)
+		c.Used, c.returned = c.Used-size, min(c.returned+size, MaxCount)
 	default:
 		c.Used = min(c.Used+size, MaxCount, l.refilledIn(longest))
 	}

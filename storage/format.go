@@ -31,11 +31,11 @@ func (r *Record) Bytes() []byte {
 	b := append(make([]byte, 0, 8+64*len(r.Counts)), version, flag(r.hasHead()))
 	if r.hasHead() {
 		b = append(b, flag(r.Offending))
-		b = appendNumbers(b, float64(r.BlockedUntil), float64(r.LockedUntil), float64(r.Lockouts), float64(r.BlocksSealed), float64(r.CountsSealed))
+		b = appendNumbers(b, float64(r.BlockedUntil), float64(r.LockedUntil), float64(r.Lockouts), float64(r.blocksSealed), float64(r.countsSealed))
 	}
 	for i := range r.Counts {
 		c := &r.Counts[i]
-		b = append(binary.LittleEndian.AppendUint32(b, c.ID), byte(c.Algorithm), flag(c.Adopted))
+		b = append(binary.LittleEndian.AppendUint32(b, c.ID), byte(c.Algorithm), flag(c.adopted))
 		b = appendNumbers(b, float64(c.Time), float64(c.Span), c.Used, *c.Other(), float64(c.Granted))
 		b = binary.LittleEndian.AppendUint16(b, uint16(c.Reported))
 		if c.limit != nil {
@@ -47,15 +47,16 @@ func (r *Record) Bytes() []byte {
 	return b
 }
 
-// Other returns whichever of Previous, Returned and Anchor c's algorithm uses.
+// Other returns the number whose meaning depends on c's algorithm: the previous window's
+// count, the tokens given back to a bucket, or a calendar's anchor.
 func (c *Count) Other() *float64 {
 	switch c.Algorithm {
 	case Bucket:
-		return &c.Returned
+		return &c.returned
 	case Calendar:
-		return &c.Anchor
+		return &c.anchor
 	}
-	return &c.Previous
+	return &c.previous
 }
 
 // AppendDescription appends what a stored count says of its limit, after its length.
@@ -107,7 +108,7 @@ func (r *Record) decode(b string) (ours bool) {
 			return false
 		}
 		r.Penalty = Penalty{int64(n[0]), int64(n[1]), int64(n[2]), b[2] == 1}
-		r.BlocksSealed, r.CountsSealed = int64(n[3]), int64(n[4])
+		r.blocksSealed, r.countsSealed = int64(n[3]), int64(n[4])
 		b = b[headSize:]
 	}
 	for b = b[2:]; b != ""; {
@@ -119,7 +120,7 @@ func (r *Record) decode(b string) (ours bool) {
 		if len(b) < end {
 			return false
 		}
-		c := Count{ID: binary.LittleEndian.Uint32(text.Bytes(b)), Algorithm: Algorithm(b[4]), Adopted: b[5] == 1, description: b[countSize:end]}
+		c := Count{ID: binary.LittleEndian.Uint32(text.Bytes(b)), Algorithm: Algorithm(b[4]), adopted: b[5] == 1, description: b[countSize:end]}
 		c.Time, c.Span, c.Used, *c.Other(), c.Granted = int64(n[0]), int64(n[1]), n[2], n[3], int64(n[4])
 		c.Reported = int64(binary.LittleEndian.Uint16(text.Bytes(b[countSize-3:])))
 		r.Counts, b = append(r.Counts, c), b[end:]
@@ -145,9 +146,10 @@ func appendNumbers(b []byte, numbers ...float64) []byte {
 func readNumbers(numbers []float64, b string) bool {
 	for i := range numbers {
 		n := math.Float64frombits(binary.LittleEndian.Uint64(text.Bytes(b[8*i:])))
-		if numbers[i] = n; math.IsNaN(n) || n < 0 || n > MaxCount {
+		if math.IsNaN(n) || n < 0 || n > MaxCount {
 			return false
 		}
+		numbers[i] = n
 	}
 	return true
 }

@@ -11,7 +11,7 @@ const t0 = 1_800_000_000 * second
 
 func FuzzStoredValue(f *testing.F) {
 	for algorithm := range uint8(Unlimited) {
-		for _, c := range []Count{{Time: t0 + 500, Span: 60 * second, Used: 2, Previous: 7}, {Time: MaxCount, Span: MaxCount, Used: MaxCount, Previous: MaxCount}} {
+		for _, c := range []Count{{Time: t0 + 500, Span: 60 * second, Used: 2, previous: 7}, {Time: MaxCount, Span: MaxCount, Used: MaxCount, previous: MaxCount}} {
 			c.Algorithm = Algorithm(algorithm)
 			record := Record{Counts: []Count{c}, Penalty: Penalty{LockedUntil: t0 - 5, Lockouts: MaxCount}}
 			f.Add(record.Bytes(), algorithm, int64(5), int64(1))

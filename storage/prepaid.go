@@ -15,13 +15,14 @@ func (l *Limit) IsPrepaid() bool { return l.ID == prepaidID && l.Algorithm == In
 // Prepaid returns how many of the units in r's counts may yet be given back.
 func (r *Record) Prepaid(now int64) int64 {
 	for i := range r.Counts {
-		switch c := &r.Counts[i]; {
-		case c.ID != prepaidID || c.Algorithm != InFlight || now >= c.Time+second:
-		case now >= c.Time:
-			return int64(c.Used)
-		default:
-			return int64(c.Used + c.Previous)
+		c := &r.Counts[i]
+		if c.ID != prepaidID || c.Algorithm != InFlight || now >= c.Time+second {
+			continue
 		}
+		if now >= c.Time {
+			return int64(c.Used)
+		}
+		return int64(c.Used + c.previous)
 	}
 	return 0
 }

@@ -22,7 +22,7 @@ type Record struct {
 	Counts []Count
 	Penalty
 	// Until these times, format 1's blocks and its counts are not adopted.
-	BlocksSealed, CountsSealed int64
+	blocksSealed, countsSealed int64
 }
 
 // Penalty is a key's block and its lockouts.
@@ -39,8 +39,7 @@ type Penalty struct {
 type Count struct {
 	ID        uint32
 	Algorithm Algorithm
-	// Adopted says that format 1's count has been added.
-	Adopted bool
+	adopted   bool // format 1's count has been added
 	// Time is when the window ends, or when the bucket last changed. A bucket's
 	// never moves back, so clocks that disagree cannot create tokens.
 	Time int64
@@ -48,16 +47,14 @@ type Count struct {
 	Span int64
 	// Used is the window's count, or the tokens that were missing at Time.
 	Used float64
-	// Previous is the count of the window before.
-	Previous float64
-	// Returned is all the tokens that have been given back to the bucket.
-	Returned float64
-	// Anchor is that of the limit which set a calendar's Time.
-	Anchor float64
 	// Granted raises the limit until the window ends.
 	Granted int64
 	// Reported is the highest threshold that the period has passed.
 	Reported int64
+
+	previous float64 // the count of the window before
+	returned float64 // all the tokens that have been given back to the bucket
+	anchor   float64 // of the limit that set a calendar's Time
 
 	// The limit that last wrote the count is one of these, for those who have no Config.
 	limit       *Limit
@@ -102,7 +99,7 @@ func (r *Record) Clear() { *r = Record{Counts: r.Counts[:0]} }
 
 // life is how long r has to be kept.
 func (r *Record) life(now int64) int64 {
-	life := max(r.Ends(), r.BlocksSealed, r.CountsSealed, now) - now
+	life := max(r.Ends(), r.blocksSealed, r.countsSealed, now) - now
 	for i := range r.Counts {
 		life = max(life, r.Counts[i].life(now))
 	}
@@ -165,11 +162,11 @@ func (r *Record) tidy(op *Op) (dropped bool) {
 
 // hasHead reports whether r has anything but counts.
 func (r *Record) hasHead() bool {
-	return r.BlockedUntil|r.Lockouts|r.BlocksSealed|r.CountsSealed != 0
+	return r.BlockedUntil|r.Lockouts|r.blocksSealed|r.countsSealed != 0
 }
 
 func (r *Record) tidyHead(now int64) {
-	for _, until := range []*int64{&r.BlockedUntil, &r.BlocksSealed, &r.CountsSealed} {
+	for _, until := range []*int64{&r.BlockedUntil, &r.blocksSealed, &r.countsSealed} {
 		if *until <= now {
 			*until = 0
 		}

@@ -9,23 +9,23 @@ const slotWait = second
 func (c *Count) roll(l *Limit, now int64) {
 	switch {
 	case c.Used > 0 && l.Algorithm.Lingers() && now < c.Time+l.Window:
-		c.Time, c.Span, c.Previous = c.Time+l.Window, l.Window, c.Used
+		c.Time, c.Span, c.previous = c.Time+l.Window, l.Window, c.Used
 	case l.Algorithm == Calendar:
 		start, end := l.PeriodAt(now)
-		c.Time, c.Span, c.Anchor = end, end-start, float64(l.Anchor)
+		c.Time, c.Span, c.anchor = end, end-start, float64(l.Anchor)
 	default:
-		c.Time, c.Span, c.Previous = now+l.Window, l.Window, 0
+		c.Time, c.Span, c.previous = now+l.Window, l.Window, 0
 	}
 	c.Used, c.Granted, c.Reported = 0, 0, 0
 }
 
 // follow moves a running period to the Anchor of l, and reports whether that has changed.
 func (c *Count) follow(l *Limit, now int64) bool {
-	if c.Anchor == float64(l.Anchor) {
+	if c.anchor == float64(l.Anchor) {
 		return false
 	}
 	start, end := l.PeriodAt(now)
-	c.Time, c.Span, c.Anchor = end, end-start, float64(l.Anchor)
+	c.Time, c.Span, c.anchor = end, end-start, float64(l.Anchor)
 	return true
 }
 
@@ -48,9 +48,9 @@ func (r *Record) pass(u *Usage, op *Op) (passed bool) {
 // inView returns what counts against the limit now.
 func (c *Count) inView(l *Limit, now int64) int64 {
 	if l.Algorithm == InFlight {
-		return int64(c.Used + c.Previous)
+		return int64(c.Used + c.previous)
 	}
-	return int64(c.Used) + weigh(c.Previous, min(c.Time-now, l.Window), l.Window)
+	return int64(c.Used) + weigh(c.previous, min(c.Time-now, l.Window), l.Window)
 }
 
 // weigh returns the share of the previous window's count that is still in view.
@@ -69,8 +69,8 @@ func (c *Count) refund(l *Limit, amount float64, end int64, op *Op) bool {
 	switch {
 	case current && c.Used > 0:
 		c.Used = max(c.Used-amount, 0)
-	case previous && c.Previous > 0:
-		c.Previous = max(c.Previous-amount, 0)
+	case previous && c.previous > 0:
+		c.previous = max(c.previous-amount, 0)
 	default:
 		return false
 	}
@@ -85,12 +85,12 @@ func (c *Count) charge(l *Limit, amount float64, end, now int64) bool {
 	}
 	count := &c.Used
 	if now >= end && l.Algorithm.Lingers() {
-		count, end = &c.Previous, end+l.Window
+		count, end = &c.previous, end+l.Window
 	}
 	if amount == 0 || now >= end {
 		return false
 	}
-	if c.Used == 0 && c.Previous == 0 && c.Granted == 0 {
+	if c.Used == 0 && c.previous == 0 && c.Granted == 0 {
 		c.Time = end
 	}
 	*count = min(*count+amount, MaxCount)
@@ -104,7 +104,7 @@ func (c *Count) slidingWait(l *Limit, cost, left int64) int64 {
 	if cost > limit || limit == 0 {
 		return left
 	}
-	fading, room := c.Previous, limit-cost-int64(c.Used)
+	fading, room := c.previous, limit-cost-int64(c.Used)
 	if room < 0 { // it has to wait for this window's own count to fade, and a grant ends with it
 		fading, room, left = c.Used, min(l.Max, MaxCount)-cost, left+l.Window
 	}

@@ -24,8 +24,8 @@ var (
 
 func bytesOf(key core.Key) []byte { return text.Bytes(keyhash.Key(key).Bytes()) }
 
-// prepare readies d for a call, and reports whether there is one to make.
-func (l *Limiter) prepare(ctx context.Context, d *Decision, kind storage.Kind, key core.Key, cost int, given []core.Limit) (bool, error) {
+// prepareCall checks the arguments of a call, and prepares d. It reports whether there is a step to make.
+func (l *Limiter) prepareCall(ctx context.Context, d *Decision, kind storage.Kind, key core.Key, cost int, given []core.Limit) (bool, error) {
 	switch err := ctx.Err(); {
 	case key == core.Key{}:
 		return false, core.ErrNoKey
@@ -76,7 +76,7 @@ func (l *Limiter) finish(ctx context.Context, d *Decision, res *core.Result) err
 // Counted reports whether there is anything to tell of d. There is not if it was Unlimited, and passed.
 func (d *Decision) Counted() bool { return !d.Result.Allowed || !d.Unlimited() }
 
-// unlimited is the answer when prepare has found nothing to do.
+// unlimited is the answer when prepareCall has found nothing to do.
 func unlimited(res *core.Result, err error) error {
 	if err == nil {
 		*res = NoLimit
@@ -88,7 +88,7 @@ func unlimited(res *core.Result, err error) error {
 func (l *Limiter) ForKey(ctx context.Context, kind storage.Kind, key core.Key, given []core.Limit, res *core.Result) error {
 	d := NewDecision()
 	defer d.Free()
-	if limited, err := l.prepare(ctx, d, kind, key, 1, given); !limited {
+	if limited, err := l.prepareCall(ctx, d, kind, key, 1, given); !limited {
 		return unlimited(res, err)
 	}
 	if kind == storage.Take && d.WantsSlots() {
@@ -101,7 +101,7 @@ func (l *Limiter) ForKey(ctx context.Context, kind storage.Kind, key core.Key, g
 func (l *Limiter) Reserve(ctx context.Context, key core.Key, cost int, given []core.Limit, res *core.Result) (*Hold, error) {
 	d := NewDecision()
 	defer d.Free()
-	if limited, err := l.prepare(ctx, d, storage.Take, key, cost, given); !limited {
+	if limited, err := l.prepareCall(ctx, d, storage.Take, key, cost, given); !limited {
 		return nil, unlimited(res, err)
 	}
 	if err := l.Carry(ctx, d, res); err != nil {
@@ -114,7 +114,7 @@ func (l *Limiter) Reserve(ctx context.Context, key core.Key, cost int, given []c
 func (l *Limiter) Inspect(ctx context.Context, key core.Key, given []core.Limit) ([]core.Result, error) {
 	d := NewDecision()
 	defer d.Free()
-	if limited, err := l.prepare(ctx, d, storage.Peek, key, 1, given); !limited {
+	if limited, err := l.prepareCall(ctx, d, storage.Peek, key, 1, given); !limited {
 		return nil, err
 	}
 	if err := l.Carry(ctx, d, new(core.Result)); err != nil || !d.Counted() {
@@ -131,7 +131,7 @@ func (l *Limiter) Inspect(ctx context.Context, key core.Key, given []core.Limit)
 func (l *Limiter) Block(ctx context.Context, key core.Key, length time.Duration) error {
 	d := NewDecision()
 	defer d.Free()
-	switch limited, err := l.prepare(ctx, d, storage.Block, key, 1, nil); {
+	switch limited, err := l.prepareCall(ctx, d, storage.Block, key, 1, nil); {
 	case err != nil:
 		return err
 	case !limits.ValidWindow(length):
@@ -174,7 +174,7 @@ func (l *Limiter) Grant(ctx context.Context, key core.Key, amount int, limit cor
 	}
 	d := NewDecision()
 	defer d.Free()
-	if _, err := l.prepare(ctx, d, storage.Grant, key, 0, nil); err != nil {
+	if _, err := l.prepareCall(ctx, d, storage.Grant, key, 0, nil); err != nil {
 		return err
 	}
 	d.Op.Limits, d.Op.Changes = granted, []storage.Change{{Limit: &granted[0], Amount: min(int64(amount), storage.MaxCount)}}
@@ -185,7 +185,7 @@ func (l *Limiter) Grant(ctx context.Context, key core.Key, amount int, limit cor
 func (l *Limiter) HashOf(key core.Key, given []core.Limit) (core.KeyHash, error) {
 	d := NewDecision()
 	defer d.Free()
-	if limited, err := l.prepare(context.Background(), d, storage.Reset, key, 1, given); !limited {
+	if limited, err := l.prepareCall(context.Background(), d, storage.Reset, key, 1, given); !limited {
 		return core.KeyHash{}, err
 	}
 	return core.KeyHash(d.Hash), nil

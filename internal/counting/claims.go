@@ -52,15 +52,19 @@ func ReserveAll(ctx context.Context, claims []*Claim) ([]Reserved, error) {
 
 	reserved := slices.Repeat([]Reserved{{Result: NoLimit}}, len(claims))
 	for n, d := range ds {
-		if r := &reserved[places[n]]; !d.Vetoed {
-			r.Hold = d.Share()
-			if failure := d.Limiter.finish(ctx, d, &r.Result); d == refusal {
-				err = failure
-			}
+		if d.Vetoed {
+			continue
+		}
+		r := &reserved[places[n]]
+		r.Hold = d.Share()
+		if failure := d.Limiter.finish(ctx, d, &r.Result); d == refusal {
+			err = failure
 		}
 	}
-	for i := 0; refusal != nil && i < len(reserved); i++ {
-		refusal.Summarize(&reserved[i].Result)
+	if refusal != nil {
+		for i := range reserved {
+			refusal.Summarize(&reserved[i].Result)
+		}
 	}
 	return reserved, err
 }
@@ -70,7 +74,7 @@ func (c *Claim) prepare(ctx context.Context, d *Decision, earlier []*Decision) (
 		return false, errors.New("limiter: a Claim is empty: make it with Limiter.Claim")
 	}
 	l := c.Limiter
-	if limited, err = l.prepare(ctx, d, storage.Take, c.Key, c.Cost, c.Limits); !limited {
+	if limited, err = l.prepareCall(ctx, d, storage.Take, c.Key, c.Cost, c.Limits); !limited {
 		return false, err
 	}
 	if slices.ContainsFunc(earlier, func(other *Decision) bool { return other.Hash == d.Hash }) {

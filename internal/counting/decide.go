@@ -37,7 +37,7 @@ func (l *Limiter) begin(d *Decision, kind storage.Kind, limits []storage.Limit, 
 	d.Op = storage.Op{}
 	d.Op.Kind, d.Op.Cost, d.Op.Limits, d.Op.Lockout = kind, cost, limits, l.lockout
 	if l.thresholds != nil {
-		d.Op.Thresholds, d.Answered = l.thresholds.percents, false
+		d.Op.Thresholds, d.Answered = l.thresholds, false
 	}
 }
 

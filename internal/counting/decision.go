@@ -103,7 +103,8 @@ var NoLimit = core.Result{Allowed: true, Limit: math.MaxInt, Remaining: math.Max
 // Summarize writes the Decision as the app sees it. A Result is slow to return.
 func (d *Decision) Summarize(r *core.Result) {
 	d.summarizeOne(r, d.Lead)
-	if r.Allowed = !d.Stopped(); r.Allowed {
+	r.Allowed = !d.Stopped()
+	if r.Allowed {
 		r.RetryAfter = 0
 	}
 }

@@ -157,7 +157,7 @@ func (h *Hold) Settle(ctx context.Context, cost int) error {
 }
 
 func (h *Hold) settleWithin(ctx context.Context, cost int64) {
-	d := h.prepare(cost, true)
+	d := h.settlement(cost, true)
 	if d == nil {
 		return
 	}
@@ -171,15 +171,15 @@ const keepCost = -1
 
 // settle reports whether that changed anything.
 func (h *Hold) settle(cost int64, freeSlots bool) bool {
-	d := h.prepare(cost, freeSlots)
+	d := h.settlement(cost, freeSlots)
 	if d != nil {
 		h.carryOut(d)
 	}
 	return d != nil
 }
 
-// prepare returns the step that settles h, or nil if there is nothing to change.
-func (h *Hold) prepare(cost int64, freeSlots bool) *Decision {
+// settlement returns the step that settles h, or nil if there is nothing to change.
+func (h *Hold) settlement(cost int64, freeSlots bool) *Decision {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	var difference int64

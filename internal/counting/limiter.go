@@ -26,8 +26,8 @@ type Limiter struct {
 	leases  leases
 	waiters waiters
 
-	thresholds *thresholds // nil if there are none
-	prepay     *prepay     // nil unless there is a round trip to save
+	thresholds []int64 // nil if there are none
+	prepay     *prepay // nil unless there is a round trip to save
 
 	calls   tasks // to the store
 	notices tasks // calls of OnThreshold
@@ -41,7 +41,7 @@ func New(o Options) (*Limiter, error) {
 	if err := errors.Join(o.check(), o.checkIncrements(plan), o.checkThresholds(plan), o.checkLockout(plan), err); err != nil {
 		return nil, err
 	}
-	l := &Limiter{Name: o.name(), Plan: plan, Observer: report.NewObserver(o.Observer, o.Log), options: o, thresholds: newThresholds(&o)}
+	l := &Limiter{Name: o.name(), Plan: plan, Observer: report.NewObserver(o.Observer, o.Log), options: o, thresholds: risingPercents(o.Thresholds)}
 	l.options.Secret = []byte(string(o.Secret)) // the app may wipe its own
 	for _, step := range o.Lockout {
 		l.lockout = append(l.lockout, step.Microseconds())

@@ -57,7 +57,8 @@ func (p *prepay) draw(d *Decision) bool {
 	}
 	purse.left -= d.Op.Cost
 	purse.admit(d)
-	if size, age := purse.paid.Op.Cost, d.At-purse.paid.At; !purse.replaced && (purse.left <= size/4 || age > purseFor) {
+	size, age := purse.paid.Op.Cost, d.At-purse.paid.At
+	if !purse.replaced && (purse.left <= size/4 || age > purseFor) {
 		wanted := float64(size-purse.left) * min(purseFor/float64(max(age, 1)), mostGrowth)
 		p.replace(purse, d, min(int64(wanted), purse.room))
 	}
@@ -103,14 +104,17 @@ func (p *prepay) count(s *purseShard, d *Decision) {
 	if t.requests < busyRequests || len(s.purses) == pursesPerShard {
 		return
 	}
-	if size := min(2*t.units, roomAfter(d, 0)); worthPaying(size, d) {
-		if s.purses == nil {
-			s.purses = map[uint64]*purse{}
-		}
-		s.purses[d.Local] = new(purse) // an empty one, which keeps the key's place
-		s.purses[d.Local].paid.Local = d.Local
-		p.replace(s.purses[d.Local], d, size)
+	size := min(2*t.units, roomAfter(d, 0))
+	if !worthPaying(size, d) {
+		return
 	}
+	if s.purses == nil {
+		s.purses = map[uint64]*purse{}
+	}
+	empty := new(purse) // which keeps the key's place
+	empty.paid.Local = d.Local
+	s.purses[d.Local] = empty
+	p.replace(empty, d, size)
 }
 
 func worthPaying(size int64, d *Decision) bool { return size >= busyRequests*max(d.Op.Cost, 1) }
@@ -120,7 +124,7 @@ func mostPrepaid(d *Decision) int64 {
 	most := int64(storage.MaxCount)
 	for i := range d.Result.Usages {
 		switch u := &d.Result.Usages[i]; {
-		case u.Limit.IsPrepaid():
+		case u.Limit.IsPrepaid(): // which is what this sets
 		case u.Limit.Algorithm == storage.InFlight || u.Limit.Algorithm == storage.Unlimited:
 			return 0
 		default:
@@ -159,7 +163,10 @@ func hasOtherCounts(d *Decision) bool {
 
 // closeAll begins to give all the units back. p may be nil.
 func (p *prepay) closeAll() {
-	for i := 0; p != nil && i < len(p.shards); i++ {
+	if p == nil {
+		return
+	}
+	for i := range p.shards {
 		s := &p.shards[i]
 		s.Lock()
 		for _, purse := range s.purses {

@@ -3,10 +3,10 @@ package counting
 import (
 	"context"
 	"fmt"
-	"slices"
 	"sync"
 	"time"
-	"weak"
+
+	"github.com/limiter/limiter/internal/stores/registry"
 )
 
 const (
@@ -56,10 +56,7 @@ func (l *Limiter) unfinished() string {
 }
 
 // Group is the limiters of one app. It keeps none of them alive.
-type Group struct {
-	mu       sync.Mutex
-	limiters []weak.Pointer[Limiter]
-}
+type Group struct{ limiters registry.List[Limiter] }
 
 // Add takes a limiter that is open, if it can have anything to hand back. It reports
 // whether that is the first.
@@ -67,16 +64,7 @@ func (g *Group) Add(l *Limiter) (first bool) {
 	if l.store.Ledger == nil && l.thresholds == nil {
 		return false
 	}
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	first = g.limiters == nil
-	if len(g.limiters) == cap(g.limiters) {
-		g.limiters = slices.DeleteFunc(g.limiters, func(p weak.Pointer[Limiter]) bool { return p.Value() == nil })
-	}
-	if pointer := weak.Make(l); !slices.Contains(g.limiters, pointer) {
-		g.limiters = append(g.limiters, pointer)
-	}
-	return first
+	return g.limiters.Add(l)
 }
 
 // Shutdown shuts them all down at once, and logs what was left.
@@ -84,16 +72,12 @@ func (g *Group) Shutdown() {
 	ctx, cancel := context.WithTimeout(context.Background(), groupPatience)
 	defer cancel()
 	var wg sync.WaitGroup
-	defer wg.Wait()
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	for _, pointer := range g.limiters {
-		if l := pointer.Value(); l != nil {
-			wg.Go(func() {
-				if err := l.Shutdown(ctx); err != nil {
-					l.options.Log.Warn("at shutdown: %v", err)
-				}
-			})
-		}
+	for _, l := range g.limiters.Live() {
+		wg.Go(func() {
+			if err := l.Shutdown(ctx); err != nil {
+				l.options.Log.Warn("at shutdown: %v", err)
+			}
+		})
 	}
+	wg.Wait()
 }

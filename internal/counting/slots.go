@@ -1,7 +1,9 @@
 package counting
 
 import (
+	"maps"
 	"math"
+	"slices"
 	"sync"
 	"time"
 	"weak"
@@ -83,23 +85,28 @@ func (l *Limiter) renewLater(now int64, limits []storage.Limit) {
 func (l *Limiter) eachLease(f func(*Hold)) {
 	for _, pointer := range l.leases.all() {
 		h := pointer.Value()
-		if h != nil {
-			h.mu.Lock()
+		if h == nil {
+			l.leases.forget(pointer)
+			continue
 		}
-		if h != nil && h.slotted && h.limiter == l {
+		h.mu.Lock()
+		if h.slotted && h.limiter == l {
 			f(h)
 		} else {
-			l.leases.mu.Lock()
-			delete(l.leases.older, pointer)
-			l.leases.mu.Unlock()
+			l.leases.forget(pointer)
 		}
-		if h != nil {
-			h.mu.Unlock()
-		}
+		h.mu.Unlock()
 	}
 }
 
-func (ls *leases) all() (all []weak.Pointer[Hold]) {
+func (ls *leases) forget(pointer weak.Pointer[Hold]) {
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	delete(ls.older, pointer)
+}
+
+// all makes the fresh leases older, and returns them all.
+func (ls *leases) all() []weak.Pointer[Hold] {
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
 	if len(ls.older) == 0 {
@@ -109,10 +116,7 @@ func (ls *leases) all() (all []weak.Pointer[Hold]) {
 		ls.older[weak.Make(h)] = struct{}{}
 	}
 	clear(ls.fresh)
-	for pointer := range ls.older {
-		all = append(all, pointer)
-	}
-	return all
+	return slices.Collect(maps.Keys(ls.older))
 }
 
 func (l *Limiter) renewAll(scheduledAt int64) {
@@ -131,9 +135,7 @@ func (l *Limiter) renewAll(scheduledAt int64) {
 		defer l.leases.mu.Unlock()
 		l.renewLater(clock.Now(), h.limits)
 	})
-	if l.store.Remote() {
-		l.payDebts()
-	}
+	l.payDebts()
 }
 
 // moveSlots renews the slots whose first window is over, or else frees them all. It does

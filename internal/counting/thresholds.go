@@ -19,23 +19,13 @@ const (
 	highestPercent = 10_000
 )
 
-// thresholds is a limiter's Thresholds. The record notes which of them a period has passed,
-// so only the step that passes one hears of it.
-type thresholds struct {
-	percents []int64 // rising
-}
-
-func newThresholds(o *Options) *thresholds {
-	if len(o.Thresholds) == 0 {
-		return nil
+// risingPercents returns nil if there are none.
+func risingPercents(thresholds []int) (percents []int64) {
+	for _, percent := range thresholds {
+		percents = append(percents, int64(percent))
 	}
-	t := new(thresholds)
-	for _, percent := range o.Thresholds {
-		t.percents = append(t.percents, int64(percent))
-	}
-	slices.Sort(t.percents)
-	t.percents = slices.Compact(t.percents)
-	return t
+	slices.Sort(percents)
+	return slices.Compact(percents)
 }
 
 func (o *Options) checkThresholds(plan *limits.Plan) error {
@@ -53,14 +43,15 @@ func (o *Options) checkThresholds(plan *limits.Plan) error {
 	return nil
 }
 
-// tell calls OnThreshold for what a step has passed.
+// tell calls OnThreshold for what a step has passed. The record notes which thresholds a
+// period has passed, so only one step hears of each.
 func (l *Limiter) tell(step *ledger.Step) {
 	var news []core.Threshold
 	d := Decision{Step: *step, Limiter: l}
 	for i := range step.Result.Usages {
 		u := step.Result.Usages[i]
 		u.Remaining, u.Wait = max(u.Size-u.Used, 0), u.Mark.Time-step.Op.At // the period's, even if the key is blocked
-		for _, percent := range l.thresholds.percents {
+		for _, percent := range l.thresholds {
 			if u.From < percent && percent <= u.To {
 				passed := core.Threshold{Percent: int(percent), Key: core.Key(keyhash.NewKey(string(step.Plain))), Value: keys.Text(step.Plain)}
 				d.summarizeOne(&passed.Result, &u)

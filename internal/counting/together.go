@@ -95,7 +95,8 @@ func takeAtOnce(ds []*Decision) bool {
 	decided := stores.TakeTogether(takes[:len(ds)])
 	for _, d := range ds {
 		d.stopTiming(start)
-		if d.Vetoed = decided && d.Op.Kind == storage.Peek; decided && !d.Vetoed {
+		d.Vetoed = decided && d.Op.Kind == storage.Peek
+		if decided && !d.Vetoed {
 			d.Limiter.prepay.note(d)
 			d.Limiter.conclude(d)
 		}
@@ -150,13 +151,13 @@ func (d *Decision) redo(kind storage.Kind) {
 	d.Took += took
 }
 
-// takesFirst leaves long limits to the last. Their units are then not the ones to be given
-// back, for which another request would be told a long wait.
+// takesFirst begins with the refusals, and leaves long limits to the last. Their units are then not
+// the ones to be given back, for which another request would be told a long wait.
 func takesFirst(a, b *Decision) int {
-	if a.Stopped() != b.Stopped() {
-		if a.Stopped() {
-			return -1
-		}
+	switch {
+	case a.Stopped() && !b.Stopped():
+		return -1
+	case b.Stopped() && !a.Stopped():
 		return 1
 	}
 	return cmp.Or(cmp.Compare(a.longestLimit(), b.longestLimit()), cmp.Compare(a.Lead.Remaining, b.Lead.Remaining))

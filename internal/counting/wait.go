@@ -36,7 +36,7 @@ type line struct {
 func (l *Limiter) Wait(ctx context.Context, key core.Key, cost int, given []core.Limit) error {
 	d := NewDecision()
 	defer d.Free()
-	if limited, err := l.prepare(ctx, d, storage.Take, key, cost, given); !limited {
+	if limited, err := l.prepareCall(ctx, d, storage.Take, key, cost, given); !limited {
 		return err
 	}
 	if d.WantsSlots() {

@@ -38,7 +38,7 @@ func announce(stores []*Store, cause error) {
 		first.Log.Warn("%q%s lost its store (%s), and %s until it is back: %q", first.Name, others, label, meanwhile[first.Policy], cause)
 	}
 	for _, s := range stores {
-		s.tell(kind, cause)
+		s.observe(kind, cause)
 	}
 }
 
@@ -58,7 +58,7 @@ func (s *Store) reportFailure(step *ledger.Step) {
 	} else if s.connection != nil && s.connection.mayLogFailure() {
 		o.Log.Warn("a call to the store (%s) failed, so %q followed OnStorageError. This is logged at most once a minute: %q", s.Label, o.Name, step.Err)
 	}
-	s.tell(core.StorageFailed, step.Err)
+	s.observe(core.StorageFailed, step.Err)
 }
 
 func (conn *connection) mayLogFailure() bool {
@@ -71,6 +71,6 @@ func (conn *connection) mayLogFailure() bool {
 	return true
 }
 
-func (s *Store) tell(kind core.StorageEventKind, err error) {
+func (s *Store) observe(kind core.StorageEventKind, err error) {
 	s.options.Observer.Storage(core.StorageEvent{Limiter: s.options.Name, Backend: s.Label, Kind: kind, Err: err})
 }

@@ -22,8 +22,8 @@ func (s *Store) ForgetRefusals() {
 	if s.refusals == nil {
 		return
 	}
-	for i := range s.refusals.changes {
-		s.refusals.changes[i].Add(1)
+	for i := range s.refusals.versions {
+		s.refusals.versions[i].Add(1)
 	}
 }
 

@@ -2,10 +2,8 @@ package stores
 
 import (
 	"reflect"
-	"slices"
 	"sync"
 	"time"
-	"weak"
 
 	"github.com/limiter/limiter/internal/keyhash"
 	"github.com/limiter/limiter/internal/report"
@@ -22,8 +20,9 @@ type connection struct {
 	old       *legacy.Store
 	notAtomic report.Once
 
+	users registry.List[Store]
+
 	mu         sync.Mutex
-	stores     []weak.Pointer[Store]
 	lastLogged time.Time // a failed call
 }
 
@@ -34,7 +33,7 @@ func (s *Store) connect(label string, client any, driver batch.Driver) *remote {
 	o := &s.options
 	driver.Warn = o.Log.Warn
 	conn := new(connection)
-	conn.Batcher = batch.New(driver, o.Timeout, func(cause error) { announce(conn.users(), cause) })
+	conn.Batcher = batch.New(driver, o.Timeout, func(cause error) { announce(conn.users.Live(), cause) })
 	conn.old = legacy.NewStore(conn.Batcher, driver.HasOldKeys)
 	if reflect.ValueOf(client).Comparable() {
 		conn = connections.Share(client, conn)
@@ -44,26 +43,6 @@ func (s *Store) connect(label string, client any, driver batch.Driver) *remote {
 	old := legacy.Reader{Store: conn.old, Namer: legacy.NewNamer(o.Identity, o.Secret, o.Sliding), Prefix: o.KeyPrefix, Timeout: o.Timeout, Defaults: o.Defaults}
 	s.remote = &remote{s, old}
 	return s.remote
-}
-
-func (conn *connection) join(s *Store) {
-	conn.mu.Lock()
-	defer conn.mu.Unlock()
-	if len(conn.stores) == cap(conn.stores) {
-		conn.stores = slices.DeleteFunc(conn.stores, func(p weak.Pointer[Store]) bool { return p.Value() == nil })
-	}
-	conn.stores = append(conn.stores, weak.Make(s))
-}
-
-func (conn *connection) users() (stores []*Store) {
-	conn.mu.Lock()
-	defer conn.mu.Unlock()
-	for _, pointer := range conn.stores {
-		if s := pointer.Value(); s != nil {
-			stores = append(stores, s)
-		}
-	}
-	return stores
 }
 
 // remote is one limiter's use of a connection.

@@ -71,7 +71,7 @@ func Open(options Options) *Store {
 		s.Ledger = ledger.New(backend, s.Table, options.MaxKeys, options.Paid)
 	}
 	if s.connection != nil {
-		s.connection.join(s)
+		s.connection.users.Add(s)
 	}
 	return s
 }

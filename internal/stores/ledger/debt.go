@@ -23,32 +23,37 @@ type debt struct {
 	changes []storage.Change // one for each limit and window
 	penalty *storage.Penalty // replaced and never changed
 	paying  *payment
-	watch   *watch // nil unless the limiter has thresholds
+	notice  *notice // nil unless the limiter has thresholds
 }
 
-// watch is what a payment needs to tell of a threshold.
-type watch struct {
+// notice is what a payment needs to tell of a threshold.
+type notice struct {
 	thresholds []int64
 	key        []byte
 }
 
-// payment returns the operation that pays d.
-func (d *debt) payment(now int64) storage.Op {
-	op := storage.Op{Kind: storage.Adjust, Guessed: true, At: now, Changes: d.changes}
-	if d.penalty != nil {
-		op.Penalty = *d.penalty
-	}
-	return op
+// op returns the operation that pays d.
+func (d *debt) op(now int64) storage.Op {
+	return storage.Op{Kind: storage.Adjust, Guessed: true, At: now, Changes: d.changes, Penalty: d.owedPenalty()}
 }
+
+func (d *debt) owedPenalty() storage.Penalty {
+	if d.penalty == nil {
+		return storage.Penalty{}
+	}
+	return *d.penalty
+}
+
+func (d *debt) owesSomething() bool { return len(d.changes) > 0 || d.penalty != nil }
 
 // step returns the step that pays d.
 func (d *debt) step(now int64) *Step {
 	step := &Step{Hash: d.hash, Local: d.local}
-	step.Op = d.payment(now)
-	if d.watch == nil {
+	step.Op = d.op(now)
+	if d.notice == nil {
 		return step
 	}
-	step.Plain, step.Op.Thresholds = d.watch.key, d.watch.thresholds
+	step.Plain, step.Op.Thresholds = d.notice.key, d.notice.thresholds
 	for _, change := range d.changes {
 		if !slices.ContainsFunc(step.Op.Limits, func(l storage.Limit) bool { return l.ID == change.Limit.ID }) {
 			step.Op.Limits = append(step.Op.Limits, *change.Limit)
@@ -88,7 +93,7 @@ func (d *debt) add(change storage.Change) *storage.Change {
 // notePenalty owes what op has done to the view's penalty. The rest came from the
 // store, where it may since have been lifted.
 func (d *debt) notePenalty(op *storage.Op, before, after storage.Penalty) {
-	owed := d.payment(0).Penalty
+	owed := d.owedPenalty()
 	switch {
 	case op.Kind == storage.Reset || op.Kind == storage.Unblock:
 		owed = storage.Penalty{}
@@ -116,7 +121,7 @@ func (l *Ledger) file(s *stripe, d *debt, now int64) {
 		d.penalty = nil
 	}
 	filed := s.debts[d.local] == d
-	switch open := len(d.changes) > 0 || d.penalty != nil || d.paying != nil; {
+	switch open := d.owesSomething() || d.paying != nil; {
 	case open && !filed:
 		l.makeRoom(s)
 		s.debts[d.local] = d
@@ -143,7 +148,8 @@ func (l *Ledger) makeRoom(s *stripe) {
 			if d.paying == nil && (least == nil || d.worth() < least.worth()) {
 				least = d
 			}
-			if seen++; seen == evictionCandidates {
+			seen++
+			if seen == evictionCandidates {
 				break
 			}
 		}

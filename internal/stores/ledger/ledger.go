@@ -121,7 +121,7 @@ func (l *Ledger) Remember(step *Step) {
 	s.lastKey, s.lastOrder = step.Local, step.Order
 	l.view.Store(step.Local, &step.Op, &step.Record, &step.Result)
 	if d := s.debts[step.Local]; d != nil {
-		payment := d.payment(step.Op.At)
+		payment := d.op(step.Op.At)
 		_ = l.view.Apply(step.Local, &payment, new(storage.Record), new(storage.Result)) // a private table cannot fail
 	}
 }
@@ -143,8 +143,8 @@ func (l *Ledger) Judge(step *Step) {
 	if d == nil {
 		d = &debt{hash: step.Hash, local: step.Local}
 	}
-	if len(op.Thresholds) > 0 && d.watch == nil {
-		d.watch = &watch{op.Thresholds, bytes.Clone(step.Plain)}
+	if len(op.Thresholds) > 0 && d.notice == nil {
+		d.notice = &notice{op.Thresholds, bytes.Clone(step.Plain)}
 	}
 	d.notePenalty(&op, before, step.Record.Penalty)
 	switch {

@@ -1,12 +1,12 @@
 package ledger
 
 import (
+	"slices"
 	"sync"
 	"time"
 
 	"github.com/limiter/limiter/internal/clock"
 	"github.com/limiter/limiter/internal/stores/batch"
-	"github.com/limiter/limiter/storage"
 )
 
 const (
@@ -81,7 +81,7 @@ func (l *Ledger) openDebts(s *stripe) (open []*debt) {
 	defer s.Unlock()
 	for _, d := range s.debts {
 		l.file(s, d, now)
-		if len(d.changes) > 0 || d.penalty != nil {
+		if d.owesSomething() {
 			open = append(open, d)
 		}
 	}
@@ -143,31 +143,35 @@ func (l *Ledger) pay(debts []*debt) *payment {
 		if batch.Faults(step.Err) {
 			p.failures[step.Local] = step.Answer
 		}
-		l.settle(step)
+		l.afterPaying(step)
 	}
 	return p
 }
 
-// settle follows a payment. What was not sent is owed again, unless the store will never take it.
-func (l *Ledger) settle(step *Step) {
+// afterPaying ends the payment of one debt. One that the store will never take is dropped.
+func (l *Ledger) afterPaying(step *Step) {
 	s := l.stripeOf(step.Local)
 	s.Lock()
 	defer s.Unlock()
 	d := s.debts[step.Local]
 	d.paying = nil
 	if batch.Faults(step.Err) {
-		penalty := d.payment(0).Penalty
-		penalty.Lengthen(step.Op.Penalty)
-		d.setPenalty(penalty)
-	}
-	if batch.Faults(step.Err) && !step.Sent {
-		later := d.changes
-		d.changes = nil
-		for _, changes := range [][]storage.Change{step.Op.Changes, later} {
-			for _, change := range changes {
-				d.add(change)
-			}
-		}
+		d.oweAgain(step)
 	}
 	l.file(s, d, l.now())
+}
+
+// oweAgain puts back what a failed payment did not send. A penalty is safe to send twice.
+func (d *debt) oweAgain(failed *Step) {
+	penalty := d.owedPenalty()
+	penalty.Lengthen(failed.Op.Penalty)
+	d.setPenalty(penalty)
+	if failed.Sent {
+		return
+	}
+	changes := slices.Concat(failed.Op.Changes, d.changes)
+	d.changes = nil
+	for _, change := range changes {
+		d.add(change)
+	}
 }

@@ -50,7 +50,7 @@ func (c *cell) setExtras(hash uint64, count *storage.Count) {
 func hasExtras(count *storage.Count) bool { return count.Granted|count.Reported != 0 }
 
 func holdsSomething(count *storage.Count) bool {
-	return count.Granted > 0 || count.Algorithm == storage.InFlight && count.Used+count.Previous > 0
+	return count.Granted > 0 || count.Algorithm == storage.InFlight && count.Used+*count.Other() > 0
 }
 
 func (c *cell) setPenalty(hash uint64, p *storage.Penalty) {

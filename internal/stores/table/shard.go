@@ -113,7 +113,7 @@ func (sh *shard) takeAlone(c *cell, op *storage.Op, res *storage.Result) bool {
 func (sh *shard) save(hash uint64, r *storage.Record, first, n int, flags uint64) {
 	var longest, c *cell
 	var ends int64
-	k, counted := 0, false // the count to save next, and whether only its extras are left
+	k, extrasNext := 0, false // the count to save next, and whether only its extras are left
 	for i := first; n > 0; n, i = n-1, sh.after(i) {
 		i = sh.find(hash, i)
 		c = &sh.cells[i]
@@ -121,15 +121,16 @@ func (sh *shard) save(hash uint64, r *storage.Record, first, n int, flags uint64
 		case k == len(r.Counts):
 			c.setPenalty(hash, &r.Penalty)
 			flags |= held
-		case counted:
+		case extrasNext:
 			c.setExtras(hash, &r.Counts[k])
-			k, counted = k+1, false
+			k, extrasNext = k+1, false
 		default:
 			c.setCount(hash, &r.Counts[k])
 			if holdsSomething(&r.Counts[k]) {
 				flags |= held
 			}
-			if counted = hasExtras(&r.Counts[k]); !counted {
+			extrasNext = hasExtras(&r.Counts[k])
+			if !extrasNext {
 				k++
 			}
 		}

@@ -135,13 +135,14 @@ func (t *Table) repair(i int) {
 	records := map[uint64]*storage.Record{}
 	for k := range sh.cells {
 		c := &sh.cells[k]
+		if c.tag == 0 {
+			continue
+		}
 		hash := c.tag &^ flagBits
-		if c.tag != 0 && records[hash] == nil {
+		if records[hash] == nil {
 			records[hash] = new(storage.Record)
 		}
-		if c.tag != 0 {
-			c.addTo(records[hash])
-		}
+		c.addTo(records[hash])
 	}
 	before := sh.keys
 	sh.shardHead = shardHead{}
