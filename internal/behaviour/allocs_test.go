@@ -50,6 +50,7 @@ func TestNoAllocations(t *testing.T) {
 			ctx, err := request{"10.0.0.1", "GET /API/%61?q=1", "K: k", "X-Forwarded-For: [2001:db8::1]:80, 10.0.0.2:80", betterAuth + "to%6Ben.sig"}.parse()
 			testserver.Must(t, err)
 			handler := app.Handler()
+			handler(ctx) // so that the first refusal, which has one-off work, is AllocsPerRun's warm-up
 			allocs := testing.AllocsPerRun(100, func() {
 				ctx.Response.Reset()
 				ctx.ResetUserValues()
