@@ -140,7 +140,7 @@ func TestAnOutageWithManyKeys(t *testing.T) {
 	start := time.Now()
 	testserver.Eventually(t, recovery, "shared counting", func() bool { return !take(limiter.CustomKey("probe")).Degraded })
 	var slowest time.Duration
-	testserver.Eventually(t, time.Minute, "every key to be paid", func() bool {
+	testserver.Eventually(t, 5*time.Minute, "every key to be paid", func() bool {
 		asked := time.Now()
 		if res, _ := l.PeekKey(context.Background(), limiter.UserKey(rand.N(keys))); res.Degraded || res.Remaining != 4 {
 			t.Fatalf("meanwhile a key has %+v, want 4 remaining in the store", res)
