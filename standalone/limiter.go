@@ -144,8 +144,9 @@ func (l *Limiter) HashOf(key Key, limits ...Limit) (KeyHash, error) {
 }
 
 // Shutdown frees this process's slots and prepaid units, writes back what it counted while
-// the store was down, and waits for OnThreshold. It keeps trying until ctx ends, and then
-// says what was left. Call it when no more work is coming. The Limiter still works afterwards.
+// the store was down, and waits for OnThreshold and for calls whose contexts ended. It keeps
+// trying until ctx ends, and then says what was left. Call it when no more work is coming.
+// The Limiter still works afterwards.
 func (l *Limiter) Shutdown(ctx context.Context) error { return l.inner().Shutdown(ctx) }
 
 // Hold is a cost that has been taken, and that can be corrected once. It has the

@@ -91,7 +91,7 @@ func (l *Limiter) ForKey(ctx context.Context, kind storage.Kind, key core.Key, g
 	if limited, err := l.prepareCall(ctx, d, kind, key, 1, given); !limited {
 		return unlimited(res, err)
 	}
-	if kind == storage.Take && d.WantsSlots() {
+	if kind == storage.Take && d.wantsSlots() {
 		return errNoRelease
 	}
 	return l.Carry(ctx, d, res)

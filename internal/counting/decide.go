@@ -76,7 +76,7 @@ func (l *Limiter) conclude(d *Decision) {
 	}
 	if d.Op.Kind > storage.Peek {
 		l.waiters.wake(d.Local)
-	} else if d.took() && d.WantsSlots() {
+	} else if d.took() && d.wantsSlots() {
 		l.holdSlots(d)
 	}
 }
@@ -128,7 +128,7 @@ func (l *Limiter) startTiming() time.Time {
 
 func (d *Decision) stopTiming(start time.Time) {
 	if !start.IsZero() && !errors.Is(d.Err, breaker.ErrDown) && (d.Err != nil || d.Answered) {
-		d.Took = time.Since(start)
+		d.storeTime = time.Since(start)
 	}
 }
 

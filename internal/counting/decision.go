@@ -30,13 +30,13 @@ type Decision struct {
 
 // progress is what starts afresh each time that a Decision is used.
 type progress struct {
-	Took    time.Duration // in the store, if anyone observes
 	Outcome core.Outcome
 	// Together says that it is one of several, and Vetoed that it fitted and another did not.
 	// A vetoed Decision has taken nothing, and has no answer.
 	Together, Vetoed bool
 
-	purse *purse // that admitted it, if one did
+	purse     *purse        // that admitted it, if one did
+	storeTime time.Duration // 0 unless anyone observes
 
 	blind    bool // the policy alone decided, so there are no figures
 	fresh    bool // no cached refusal will do

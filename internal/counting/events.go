@@ -44,7 +44,7 @@ func (d *Decision) Report(e *core.Decision) {
 	l := d.Limiter
 	e.Time, e.Limiter, e.Backend, e.Outcome = time.UnixMilli(d.At/1000), l.Name, l.store.Label, d.Outcome
 	d.Summarize(&e.Result)
-	e.Key, e.StorageTime, e.StorageErr = core.KeyHash(d.Hash), d.Took, d.Err
+	e.Key, e.StorageTime, e.StorageErr = core.KeyHash(d.Hash), d.storeTime, d.Err
 	if d.Outcome != core.Admitted {
 		for _, tap := range l.Observer.Taps() {
 			tap.Refusal(*e, limits.Public(d.Lead.Limit))

@@ -26,8 +26,8 @@ type leases struct {
 	nextAt int64 // the next round of renewals, or 0
 }
 
-// WantsSlots reports whether one of d's limits is on requests in flight.
-func (d *Decision) WantsSlots() bool {
+// wantsSlots reports whether one of d's limits is on requests in flight.
+func (d *Decision) wantsSlots() bool {
 	for i := range d.Op.Limits {
 		if d.Op.Limits[i].Algorithm == storage.InFlight {
 			return true

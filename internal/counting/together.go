@@ -144,11 +144,11 @@ func checkAll(ds []*Decision) {
 
 // redo makes another step with d. If the store has failed the last, this one goes by the policy.
 func (d *Decision) redo(kind storage.Kind) {
-	err, took := d.Err, d.Took
+	err, storeTime := d.Err, d.storeTime
 	d.Limiter.begin(d, kind, d.Op.Limits, d.Op.Cost)
 	d.Err = err
 	d.Limiter.Decide(d)
-	d.Took += took
+	d.storeTime += storeTime
 }
 
 // takesFirst begins with the refusals, and leaves long limits to the last. Their units are then not

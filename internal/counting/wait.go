@@ -39,7 +39,7 @@ func (l *Limiter) Wait(ctx context.Context, key core.Key, cost int, given []core
 	if limited, err := l.prepareCall(ctx, d, storage.Take, key, cost, given); !limited {
 		return err
 	}
-	if d.WantsSlots() {
+	if d.wantsSlots() {
 		return errNoRelease
 	}
 	if err := l.awaitRoom(ctx, d, cost); err != nil {
