@@ -69,6 +69,7 @@ func TestTwoCopiesOfTheCRMBehindNginx(t *testing.T) {
 	next := start("20/1h")
 	p.shows("#warnings", "Gone quiet:", "The limits differ on")
 	p.shows("#limiters", "API_RATE_LIMIT On 1 of 2 instances 20 per hour")
+	p.want("whereWords()", "on the 2 instances that report. Other instances were not checked") // as in "No refusals on"
 	p.save("deploy")
 	a.Kill()
 	p.do(chromedp.Navigate(next.url + "/limits"))

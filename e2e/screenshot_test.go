@@ -51,6 +51,7 @@ func TestDashboardOfFiveMinutes(t *testing.T) {
 			time.Sleep(time.Second)
 		}
 	})
+	t.Parallel() // not before, since a fake clock must not meet other tests' pooled timers
 	send(46, "203.0.113.66", "POST", "/sign-in")
 	send(2, "192.0.2.17", "POST", "/sign-in")
 

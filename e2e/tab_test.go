@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -19,17 +20,47 @@ import (
 
 var screenshots = flag.String("screenshots", "", "save the dashboard's screenshots in this `directory`")
 
+// chromium is one process for the tests that overlap, because it is slow to start.
+var chromium struct {
+	sync.Mutex
+	users int
+	ctx   context.Context
+	stop  context.CancelFunc
+}
+
+// browser returns a window that shares no cookies with any other.
 func browser(t *testing.T) context.Context {
+	chromium.Lock()
+	defer chromium.Unlock()
+	if chromium.users == 0 {
+		startChromium(t)
+	}
+	chromium.users++
+	t.Cleanup(func() {
+		chromium.Lock()
+		defer chromium.Unlock()
+		if chromium.users--; chromium.users == 0 {
+			chromium.stop()
+		}
+	})
+	ctx, cancel := context.WithTimeout(chromium.ctx, 3*time.Minute)
+	t.Cleanup(cancel)
+	ctx, cancel = chromedp.NewContext(ctx, chromedp.WithNewBrowserContext())
+	t.Cleanup(cancel)
+	return ctx
+}
+
+func startChromium(t *testing.T) {
 	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(testserver.Program(t, "chromium")),
 		chromedp.Flag("disable-component-update", true), chromedp.Flag("disable-quic", true),
 		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"), chromedp.WSURLReadTimeout(time.Minute))
-	ctx, cancel := context.WithTimeout(context.Background(), 3*time.Minute)
-	t.Cleanup(cancel)
-	ctx, cancel = chromedp.NewExecAllocator(ctx, options...)
-	t.Cleanup(cancel)
-	ctx, cancel = chromedp.NewContext(ctx)
-	t.Cleanup(cancel)
-	return ctx
+	allocator, stop := chromedp.NewExecAllocator(context.Background(), options...)
+	chromium.ctx, _ = chromedp.NewContext(allocator) // stop ends it too
+	chromium.stop = stop
+	if err := chromedp.Do(chromium.ctx); err != nil {
+		stop()
+		t.Fatalf("starting Chromium: %v", err)
+	}
 }
 
 // tab is a page in Chromium.

@@ -81,7 +81,7 @@ func TestFleetInARollingDeploy(t *testing.T) {
 		data = b.data()
 		equal(t, data.Instances[0].Quiet, true)
 		equal(t, data.headline(), "1 0 0")
-		time.Sleep(11 * time.Minute)
+		time.Sleep(5*time.Minute + late)
 		equal(t, fmt.Sprint(a.data().Instances), "[{false false} {false false}]")
 	})
 }
@@ -167,7 +167,7 @@ func TestABlockInAnotherInstancesMemory(t *testing.T) {
 		a.expect(t, "429", get())
 
 		own.set(refuses) // as if it had ended, and its memory with it
-		time.Sleep(11 * time.Minute)
+		time.Sleep(5*time.Minute + late)
 		equal(t, len(b.blocks().Blocks), 0)
 	})
 }
@@ -223,5 +223,17 @@ func TestAHundredInstancesAskLittleOfTheStore(t *testing.T) {
 		data := last.data()
 		equal(t, len(data.Instances), instances)
 		equal(t, data.headline(), "100 500 0")
+	})
+}
+
+func TestLookUpWithoutTheOthersCountsAtLeast(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store := &faulty{}
+		o, _ := watching(t, dashboard.Config{Storage: store}, limiter.Config{Name: "api", Max: 1, Window: "1h"})
+		o.expect(t, "200 429", get())
+		equal(t, o.find(client).AtLeast, false)
+		store.set(refuses)
+		time.Sleep(late)
+		equal(t, o.find(client).AtLeast, true)
 	})
 }

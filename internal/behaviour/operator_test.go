@@ -139,10 +139,10 @@ func (s lookedUp) uses() string {
 }
 
 type findings struct {
-	Standings       []lookedUp
-	Skipped         []struct{ Limiter, Why string }
-	Refusals        []refusalRow
-	Range, LostHash bool
+	Standings                []lookedUp
+	Skipped                  []struct{ Limiter, Why string }
+	Refusals                 []refusalRow
+	Range, LostHash, AtLeast bool
 }
 
 func (o operator) find(text string) (found findings) {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net/netip"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -197,4 +198,23 @@ func TestOrdersAreGuarded(t *testing.T) {
 
 	equal(t, o.post(o.orderFor("block", client, 60), admin, fromThePage, "Origin: http://EXAMPLE.test").StatusCode(), 200)
 	o.expect(t, "429", get())
+}
+
+func TestAReasonHas200CharactersInAnyScript(t *testing.T) {
+	o, _ := watching(t, dashboard.Config{}, limiter.Config{Name: "api"})
+	o.expect(t, "200", get())
+	fits := strings.Repeat("ж", 200)
+	for reason, want := range map[string]string{fits: fits, fits + "ж": fits + "…"} {
+		wish := o.orderFor("block", client, 60)
+		wish.Reason = reason
+		o.carryOut(wish, "done")
+		equal(t, o.blocks().Blocks[0].Reason, want)
+	}
+}
+
+func TestAnOrderForAnotherInstancesLimiterIsPassedOn(t *testing.T) {
+	has, _ := watching(t, dashboard.Config{}, limiter.Config{Name: "api"})
+	lacks, _ := watching(t, dashboard.Config{}, limiter.Config{Name: "other"})
+	equal(t, lacks.post(has.orderFor("block", client, 60), fromThePage).StatusCode(), 409)
+	lacks.expect(t, "200", get())
 }

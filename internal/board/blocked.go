@@ -1,6 +1,7 @@
 package board
 
 import (
+	"slices"
 	"time"
 
 	"github.com/limiter/limiter/internal/board/fleet"
@@ -37,12 +38,11 @@ func (b *Board) blocked() *blocked {
 	rows := atOnce(list.Blocks, func(note fleet.Block) blockRow { return check(note, entries) })
 	now := time.Now().UnixMilli()
 	out := &blocked{Now: now, Cut: list.CutUntil > now, Unread: errorText(err)}
-	homeIsGone := b.goneHomes(list.Blocks)
 	for _, row := range rows {
 		switch {
 		case row.ended && !row.Owed:
 			b.blocks.Strike(row.Block)
-		case !row.ended && !homeIsGone[row.Home]:
+		case !row.ended && !b.isGone(row.Home):
 			out.Blocks = append(out.Blocks, row)
 		}
 	}
@@ -69,25 +69,11 @@ func check(note fleet.Block, entries []entry) blockRow {
 	return row
 }
 
-// goneHomes returns the memories, and so the blocks, of processes that no longer report.
-func (b *Board) goneHomes(notes []fleet.Block) map[string]bool {
-	gone := map[string]bool{}
-	for _, note := range notes {
-		if note.Home != "" && note.Home != b.name && note.Home != b.family {
-			gone[note.Home] = true
-		}
-	}
-	if len(gone) == 0 {
-		return nil
+// isGone reports whether a home, and so its blocks, went with a process that no longer reports.
+func (b *Board) isGone(home string) bool {
+	if home == "" || home == b.name || home == b.family {
+		return false
 	}
 	others, err := b.exchange.Others()
-	if err != nil {
-		return nil
-	}
-	for _, r := range others {
-		for _, home := range r.Homes {
-			delete(gone, home)
-		}
-	}
-	return gone
+	return err == nil && !slices.ContainsFunc(others, func(r *fleet.Report) bool { return slices.Contains(r.Homes, home) })
 }

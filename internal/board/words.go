@@ -71,12 +71,12 @@ func lengthWords(d time.Duration) string {
 	return d.Round(time.Millisecond).String()
 }
 
-// cut keeps the first n bytes of a text, and says so if there were more.
+// cut keeps the first n characters of a text, and says so if there were more.
 func cut(text string, n int) string {
-	if len(text) <= n {
-		return text
+	if characters := []rune(text); len(characters) > n {
+		return string(characters[:n]) + "…"
 	}
-	return strings.ToValidUTF8(text[:n], "") + "…"
+	return text
 }
 
 func grouped(n int64) string {

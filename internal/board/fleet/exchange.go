@@ -113,7 +113,7 @@ func (e *Exchange) read() (reports []*Report, err error) {
 	for _, document := range documents {
 		r, damage := decode[Report](document)
 		err = cmp.Or(err, damage)
-		if time.Since(time.UnixMilli(r.Time)) < rosterLife { // a driver may ignore TTLs
+		if time.Since(time.UnixMilli(r.Time)) < Period { // a driver may ignore TTLs
 			reports = append(reports, &r)
 		}
 	}

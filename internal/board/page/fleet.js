@@ -10,10 +10,11 @@ function someOf(names) {
 
 const seenBy = names => names.length > 1 && names.length === reporting().length ? `all ${count(names.length)} instances` : someOf(names);
 
+// whereWords follows "No refusals". It does not vouch for an instance that has gone quiet.
 function whereWords() {
-  const { instances, name, sharing, unread } = live.data;
-  const shown = instances.length > 1 ? `on these ${count(instances.length)} instances` : `on ${name}`;
-  return sharing === "fleet" && !unread ? shown : `${shown}. Other instances were not checked`;
+  const { instances, name, sharing, unread } = live.data, heard = reporting().length;
+  const shown = heard > 1 ? `on the ${count(heard)} instances that report` : `on ${name}`;
+  return sharing === "fleet" && !unread && heard === instances.length ? shown : `${shown}. Other instances were not checked`;
 }
 
 function sharingWords({ sharing, name, unread, instances }) {
@@ -64,7 +65,7 @@ const stateLines = {
 
 function storeCells(s) {
   const heard = s.heard ? `${clock(s.heard)}, ${lengthOf(live.data.now - s.heard)} ago` : "None yet";
-  return [[[s.name, "name"]], [stateLines[s.state]], [[seenBy(s.instances)]], [[s.state === "local" ? "It is part of the app" : heard]]];
+  return [[[s.name, "name"]], [stateLines[s.state] ?? [s.state]], [[seenBy(s.instances)]], [[s.state === "local" ? "It is part of the app" : heard]]];
 }
 
 function outageCells(o) {
