@@ -5,6 +5,7 @@ import (
 	"math"
 	"math/rand/v2"
 	"net"
+	"runtime"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -23,6 +24,7 @@ func TestDashboardOfFiveMinutes(t *testing.T) {
 	redis := testserver.StartRedis(t)
 	app := pictured(t, redis)
 	handlers := []fasthttp.RequestHandler{app.Handler(), pictured(t, redis).Handler()}
+	defer runtime.KeepAlive(handlers) // a dashboard reports only while it is in use
 	send := func(n int, address, method, path string) {
 		for range n {
 			var ctx fasthttp.RequestCtx

@@ -32,14 +32,14 @@ func TestEveryInstanceShowsTheFleet(t *testing.T) {
 
 		for _, o := range []operator{a, b} {
 			data := o.data()
-			equal(t, data.Sharing, "fleet")
+			equal(t, data.Scope, "fleet")
 			equal(t, data.headline(), "2 3 0")
 			equal(t, fmt.Sprint(data.Instances), "[{false false} {false false}]")
 			equal(t, fmt.Sprint(len(data.Limiters), len(data.Stores), len(data.Keys), len(data.Latest)), "1 1 1 1")
 			equal(t, fmt.Sprint(data.Limiters[0].Refused, data.Keys[0].Refusals, data.Latest[0].Count), "3 3 3")
 			equal(t, data.Stores[0].State, "working")
 		}
-		equal(t, alone.data().Sharing, "process")
+		equal(t, alone.data().Scope, "process")
 
 		store.set(refuses)
 		time.Sleep(late)
@@ -55,7 +55,7 @@ func TestEveryInstanceShowsTheFleet(t *testing.T) {
 
 func TestTheMemoryDriverSharesNothing(t *testing.T) {
 	o, _ := watching(t, dashboard.Config{Storage: memoryStore(t)})
-	equal(t, o.data().Sharing, "process")
+	equal(t, o.data().Scope, "process")
 }
 
 func TestFleetInARollingDeploy(t *testing.T) {

@@ -52,7 +52,7 @@ func watching(t *testing.T, config dashboard.Config, limits ...limiter.Config) (
 }
 
 type pageData struct {
-	Sharing, Unread, Unshared      string
+	Scope, Unread, Unshared        string
 	Admitted, Refused, Unavailable []int
 	Instances                      []struct {
 		Quiet, Differs bool

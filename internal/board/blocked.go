@@ -34,7 +34,7 @@ type blockRow struct {
 // leave no note: a reset, a restart, or a program that has no dashboard.
 func (b *Board) blocked() *blocked {
 	list, err := b.blocks.Read()
-	entries, _ := b.entries()
+	entries := b.entries()
 	rows := atOnce(list.Blocks, func(note fleet.Block) blockRow { return check(note, entries) })
 	now := time.Now().UnixMilli()
 	out := &blocked{Now: now, Cut: list.CutUntil > now, Unread: errorText(err)}

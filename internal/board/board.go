@@ -1,4 +1,9 @@
-// Package board is the dashboard, for either Fiber.
+// Package board is the dashboard, for either Fiber. A request starts at Server.Serve.
+//
+// Each limiter sends its events to a tap, and an entry is that with the limiter's present
+// setup. The page's figures are a view: this process's report, merged with the others'.
+// What an operator types is a query. It leads to records, each of which has a standing
+// and can be changed by an order.
 package board
 
 import (
@@ -7,6 +12,7 @@ import (
 	"log/slog"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/limiter/limiter/internal/board/fleet"
 	"github.com/limiter/limiter/internal/board/traffic"
@@ -29,7 +35,7 @@ type Board struct {
 
 	mu       sync.Mutex
 	taps     []*tap
-	unlisted int // limiters past maxLimiters
+	unlisted atomic.Int64 // limiters past maxLimiters
 
 	forwarded sync.Map // *tap by name, see OnDecision
 	overflow  *tap     // for all that are not listed
@@ -52,7 +58,7 @@ func (b *Board) Watch(limiter watch.Limiter) watch.Tap {
 	defer b.mu.Unlock()
 	t := b.list(limiter.Describe, limiter)
 	if t == b.overflow {
-		b.unlisted++
+		b.unlisted.Add(1)
 	}
 	return t
 }
@@ -80,14 +86,14 @@ type entry struct {
 	watch.Description
 }
 
-func (b *Board) entries() (entries []entry, unlisted int) {
+func (b *Board) entries() (entries []entry) {
 	b.mu.Lock()
-	taps, unlisted := slices.Clone(b.taps), b.unlisted
+	taps := slices.Clone(b.taps)
 	b.mu.Unlock()
 	for _, t := range taps {
 		entries = append(entries, entry{t, t.describe()})
 	}
-	return entries, unlisted
+	return entries
 }
 
 // obstacle says why a limiter cannot be asked about keys, or is "".

@@ -65,8 +65,7 @@ func (h *health) hear(store any, kind core.StorageEventKind, cause error) {
 // pingStores does not wait for the answers. Traffic is no proof that a store works: it
 // may only read, or reach only some of the servers.
 func (b *Board) pingStores() {
-	entries, _ := b.entries()
-	for _, s := range storesOf(entries) {
+	for _, s := range storesOf(b.entries()) {
 		i := slices.IndexFunc(s.users, func(e entry) bool { return e.obstacle() == "" })
 		if s.Remote && !s.Down && i >= 0 {
 			b.health.ping(s.ID, s.users[i].limiter.Ping)

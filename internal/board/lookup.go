@@ -71,8 +71,7 @@ type skippedRow struct {
 func (b *Board) lookUp(q *query) *lookup {
 	v := b.view()
 	out := &lookup{Now: v.Now, AtLeast: v.AtLeast || v.Unread != "", Range: q.isRange()}
-	entries, _ := b.entries()
-	entries = slices.DeleteFunc(entries, func(e entry) bool { return e.Off })
+	entries := slices.DeleteFunc(b.entries(), func(e entry) bool { return e.Off })
 	if hash, ok := keyhash.Parse(q.hash()); ok {
 		out.Standings = standingsOfHash(entries, hash, b.ownerOf(q.hash(), v))
 		out.LostHash = len(out.Standings) == 0

@@ -73,7 +73,7 @@ func (o *order) length() time.Duration { return time.Duration(o.Seconds) * time.
 
 // recordsOf fails unless this process can reach each of an order's keys.
 func (b *Board) recordsOf(o *order, q *query) (records []record, err error) {
-	entries, _ := b.entries()
+	entries := b.entries()
 	for n, ref := range o.Keys {
 		r, err := reach(ref, entries)
 		if err != nil {
@@ -112,8 +112,8 @@ type result struct {
 // receipt is what came of an order.
 type receipt struct {
 	Results []result `json:"results"`
-	// Unlisted says that other instances do not list its blocks yet.
-	Unlisted bool `json:"unlisted"`
+	// Unshared says that other instances do not list its blocks yet.
+	Unshared bool `json:"unshared"`
 }
 
 // carryOut makes each change, and logs it by its hash: the text may be a secret.

@@ -16,12 +16,12 @@ func (b *Board) report(now time.Time) *fleet.Report {
 	r.Refused = b.requests.Read(step, traffic.Column(core.Refused))
 	r.Unavailable = b.requests.Read(step, traffic.Column(core.Unavailable))
 
-	entries, unlisted := b.entries()
+	entries := b.entries()
 	stores := storesOf(entries)
 	for _, e := range entries {
 		r.Limiters = append(r.Limiters, e.row(step, stores))
 	}
-	r.Unlisted = unlisted
+	r.Unlisted = int(b.unlisted.Load())
 	r.Stores, r.Outages = b.health.rows(stores, now)
 	b.refusals.Report(&r.Figures, now, limitWords)
 	return r

@@ -80,6 +80,7 @@ func (s *Server[C]) Serve(c C, ctx *fasthttp.RequestCtx) (status int) {
 	}
 	h.Set(fasthttp.HeaderContentSecurityPolicy, policy)
 	h.Set(fasthttp.HeaderXContentTypeOptions, "nosniff")
+	s.locate(c)
 	switch {
 	case ctx.IsPost() && s.Manage != nil:
 		return s.serveOrder(c, ctx)
@@ -88,12 +89,10 @@ func (s *Server[C]) Serve(c C, ctx *fasthttp.RequestCtx) (status int) {
 	case ctx.QueryArgs().Has("lookup"):
 		return s.serveLookup(c, ctx)
 	case ctx.QueryArgs().Has("data"):
-		s.locate(c)
 		data := s.Board.snapshot()
 		data.MayManage = s.Manage != nil && s.Manage(c)
 		return reply(ctx, fasthttp.StatusOK, data)
 	case ctx.QueryArgs().Has("blocks"):
-		s.locate(c)
 		return reply(ctx, fasthttp.StatusOK, s.Board.blocked())
 	}
 	h.SetContentType("text/html; charset=utf-8")
@@ -103,8 +102,7 @@ func (s *Server[C]) Serve(c C, ctx *fasthttp.RequestCtx) (status int) {
 
 // locate finds the limiters in the app's routes, which are complete by now.
 func (s *Server[C]) locate(c C) {
-	entries, _ := s.Board.entries()
-	for _, e := range entries {
+	for _, e := range s.Board.entries() {
 		if e.limiter != nil {
 			e.limiter.Locate(c)
 		}
@@ -165,7 +163,6 @@ func (s *Server[C]) queryOf(c C, typed string) (q *query, err error) {
 	if len(q.text) > maxTyped {
 		return nil, errNotTyped
 	}
-	s.locate(c)
 	if q.text != "" {
 		q.matches, err = s.Lookup(c, q.text)
 	}

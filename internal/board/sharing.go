@@ -76,8 +76,7 @@ func processName(pid int, board int32) string {
 // keyPrefix is that of the first limiter that has one, so that the dashboard fits the
 // same ACL, and keeps apart what the limiters keep apart.
 func (b *Board) keyPrefix() string {
-	entries, _ := b.entries()
-	for _, e := range entries {
+	for _, e := range b.entries() {
 		if e.KeyPrefix != "" {
 			return e.KeyPrefix
 		}
@@ -99,7 +98,7 @@ func (b *Board) homeOf(store watch.Store) string {
 // beat goes on for as long as b is in use. It waits for a limiter, which gives the KeyPrefix.
 func (b *Board) beat() {
 	start := time.Now()
-	if entries, _ := b.entries(); len(entries) > 0 {
+	if len(b.entries()) > 0 {
 		b.publish()
 	}
 	clock.WhileUsed(b, max(fleet.Beat-time.Since(start), fleet.Beat/10), (*Board).beat)

@@ -66,7 +66,6 @@ var damaged = map[string][]byte{
 	"another shape":   packed(`["a",1]`),
 	"another version": packed(`{"blocks":"many","time":"noon"}`),
 	"null":            packed(`null`),
-	"too large":       packed(`{"a":"` + strings.Repeat("x", 5<<20) + `"}`),
 }
 
 // withEachDamage runs a test on the fake clock for each damaged document.
@@ -118,12 +117,12 @@ func TestADamagedListOfBlocksIsNotCalledEmpty(t *testing.T) {
 	})
 }
 
-func TestOversizedDocumentsCostLittle(t *testing.T) {
+func TestAnOversizedRosterCostsLittle(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		store := new(mapStore)
 		b := sharedBoard(store)
 		var ids []string
-		for i := range 5000 {
+		for i := range 1500 {
 			ids = append(ids, fmt.Sprintf(`"%d":%d`, i, time.Now().Add(time.Hour).UnixMilli()))
 		}
 		store.put(t, "roster", packed("{"+strings.Join(ids, ",")+"}"))

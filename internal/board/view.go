@@ -14,7 +14,7 @@ type view struct {
 	*fleet.View
 	Now         int64  `json:"now"`
 	StepSeconds int    `json:"stepSeconds"`
-	Scope       scope  `json:"sharing"`
+	Scope       scope  `json:"scope"`
 	ID          string `json:"id"`
 	Name        string `json:"name"`
 	MayManage   bool   `json:"mayManage"`

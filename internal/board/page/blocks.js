@@ -27,7 +27,7 @@ function drawBlocks() {
     unread && `This list may be wrong or incomplete, because it cannot be read: ${unread}.`,
     cut && "This list is cut short. Blocks that did not fit still hold, and a look-up finds them.",
   ));
-  const through = { fleet: "any instance", children: "this machine since the app started" }[live.data.sharing] ?? `${live.data.name} since it started`;
+  const through = { fleet: "any instance", children: "this machine since the app started" }[live.data.scope] ?? `${live.data.name} since it started`;
   say("blocks-note", sentences(
     now && !unread && !blocks.length && "None is listed.",
     `The list has the blocks made through ${through}. It has no lockouts, and no blocks by a program that lacks this dashboard. A look-up finds those.`,

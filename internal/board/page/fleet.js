@@ -1,7 +1,7 @@
 
 // Whose traffic the page shows, and the state of the instances and their stores.
 const reporting = () => live.data.instances.filter(i => !i.quiet);
-const isShared = data => data.sharing === "fleet" || data.sharing === "children";
+const isShared = data => data.scope === "fleet" || data.scope === "children";
 const storesIn = state => (live.data?.stores ?? []).filter(s => s.state === state);
 
 function someOf(names) {
@@ -12,12 +12,12 @@ const seenBy = names => names.length > 1 && names.length === reporting().length 
 
 // whereWords follows "No refusals". It does not vouch for an instance that has gone quiet.
 function whereWords() {
-  const { instances, name, sharing, unread } = live.data, heard = reporting().length;
+  const { instances, name, scope, unread } = live.data, heard = reporting().length;
   const shown = heard > 1 ? `on the ${count(heard)} instances that report` : `on ${name}`;
-  return sharing === "fleet" && !unread && heard === instances.length ? shown : `${shown}. Other instances were not checked`;
+  return scope === "fleet" && !unread && heard === instances.length ? shown : `${shown}. Other instances were not checked`;
 }
 
-function sharingWords({ sharing, name, unread, instances }) {
+function scopeWords({ scope, name, unread, instances }) {
   const shown = instances.length > 1 ? counted(instances.length, "instance") : `one instance, ${name}`;
   if (unread) return `This page shows only ${shown}, because the others' figures cannot be read: ${unread}.`;
   return {
@@ -25,7 +25,7 @@ function sharingWords({ sharing, name, unread, instances }) {
     process: `This page shows only one instance, ${name}. Any other has its own traffic and its own list of blocks.`,
     children: "This page shows only this machine, with all the app's Prefork processes. Any other machine has its own traffic.",
     child: `This page shows only one Prefork process, ${name}, because they cannot share memory on this machine.`,
-  }[sharing];
+  }[scope];
 }
 
 function warningWords({ instances, unshared, unread, name }) {
@@ -82,8 +82,8 @@ function noteRestart(before, data) {
 function drawFleet() {
   const data = live.data;
   say("banner", sentences(storesIn("down").map(outageWords)));
-  say("sharing", sharingWords(data));
-  byId("sharing").className = data.sharing === "fleet" && !data.unread ? "quiet" : "notice";
+  say("sharing", scopeWords(data));
+  byId("sharing").className = data.scope === "fleet" && !data.unread ? "quiet" : "notice";
   say("warnings", warningWords(data));
   byId("fleet").hidden = !isShared(data);
   const unusualFirst = (a, b) => (b.quiet || b.differs) - (a.quiet || a.differs);

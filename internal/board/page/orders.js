@@ -90,9 +90,9 @@ async function carryOut(order) {
   const progress = setInterval(() => say(order.receipt, `Waiting for an answer, for ${lengthOf(Date.now() - began)} so far…`), 1000);
   let lines;
   try {
-    const { results, unlisted } = await send(order);
+    const { results, unshared } = await send(order);
     lines = results.map(result => resultLine(result, order.action));
-    if (unlisted) lines.push(element("p", "Other instances do not list it yet, because the dashboard's store failed."));
+    if (unshared) lines.push(element("p", "Other instances do not list it yet, because the dashboard's store failed."));
   } catch (error) {
     lines = [element("p", failureWords(error), "bad")];
   }
