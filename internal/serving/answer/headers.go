@@ -1,7 +1,6 @@
 package answer
 
 import (
-	"slices"
 	"strings"
 
 	"github.com/valyala/fasthttp"
@@ -30,13 +29,14 @@ func (w *Writer) Headers(h *fasthttp.ResponseHeader, decisions []Styled) {
 		}
 		return
 	}
-	if u := tightest(decisions, core.RateLimitHeaders); u != nil {
-		w.writeThree(h, u, &plainNames)
+	sets := setsOf(decisions)
+	if sets&core.RateLimitHeaders != 0 {
+		w.writeThree(h, tightest(decisions, core.RateLimitHeaders), &plainNames)
 	}
-	if u := tightest(decisions, core.XRateLimitHeaders); u != nil {
-		w.writeThree(h, u, &xNames)
+	if sets&core.XRateLimitHeaders != 0 {
+		w.writeThree(h, tightest(decisions, core.XRateLimitHeaders), &xNames)
 	}
-	if setsOf(decisions)&core.IETFHeaders != 0 {
+	if sets&core.IETFHeaders != 0 {
 		w.writeList(h, policyName, decisions, w.appendPolicy)
 		w.writeList(h, statusName, decisions, w.appendStatus)
 	}
@@ -51,7 +51,8 @@ func setsOf(decisions []Styled) (sets core.Headers) {
 
 // tightest returns the limit that answers for a refusal, else the one with least remaining.
 func tightest(decisions []Styled, set core.Headers) (shown *storage.Usage) {
-	for _, d := range slices.Backward(decisions) {
+	for i := len(decisions) - 1; i >= 0; i-- {
+		d := decisions[i]
 		switch shows := d.shows(set); {
 		case d.Stopped() && shows:
 			return d.Lead
@@ -65,6 +66,9 @@ func tightest(decisions []Styled, set core.Headers) (shown *storage.Usage) {
 }
 
 func (w *Writer) writeThree(h *fasthttp.ResponseHeader, u *storage.Usage, names *names) {
+	if u == nil {
+		return
+	}
 	h.SetCanonical(names.limit, w.limit.of(u.Size))
 	h.SetCanonical(names.remaining, w.remaining.of(u.Remaining))
 	h.SetCanonical(names.reset, w.reset.of(seconds(u.Wait)))
