@@ -11,6 +11,7 @@ import (
 	"github.com/limiter/limiter/core"
 	"github.com/limiter/limiter/internal/clock"
 	"github.com/limiter/limiter/internal/stores"
+	"github.com/limiter/limiter/internal/stores/table"
 	"github.com/limiter/limiter/storage"
 )
 
@@ -29,6 +30,9 @@ func (l *Limiter) CanJoin() error {
 // DecideAll carries out takes from different keys, all or none. It returns the one
 // that answers for a refusal, or nil.
 func DecideAll(ds []*Decision) (refusal *Decision) {
+	if takeFromTables(ds) {
+		return nil
+	}
 	var space [MostTogether]*Decision
 	binding, now := space[:0], clock.Now()
 	for _, d := range ds {
@@ -55,6 +59,28 @@ func DecideAll(ds []*Decision) (refusal *Decision) {
 		d.Together = true
 	}
 	return refusal
+}
+
+// takeFromTables is DecideAll for the commonest case in process, in which each key is admitted.
+// If it reports false, it has changed nothing.
+func takeFromTables(ds []*Decision) bool {
+	var takes [MostTogether]table.Take
+	now := clock.Now()
+	for i, d := range ds {
+		if d.Limiter.store.Ledger != nil {
+			return false
+		}
+		d.setTime(now)
+		takes[i] = table.Take{Table: d.Limiter.store.Table, Hash: d.Local, Op: &d.Op, Result: &d.Result}
+	}
+	if !table.TryTogether(takes[:len(ds)]) {
+		return false
+	}
+	for _, d := range ds {
+		d.Limiter.conclude(d)
+		d.Together = true
+	}
+	return true
 }
 
 // followOthers ends a take that could not have refused the request: a dry run, or one that is prepaid.

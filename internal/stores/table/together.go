@@ -37,36 +37,37 @@ func TakeTogether(takes []Take) error {
 			}
 		}
 	}
-	if !takeAllAlone(takes) {
-		storage.Together(len(takes), func(i int, kind storage.Kind) bool {
-			t := &takes[i]
-			t.Op.Kind = kind
-			t.Record.Clear()
-			t.Table.apply(t.shard(), t.Hash, t.Op, t.Record, t.Result)
-			return t.Result.Allowed
-		})
-	}
+	storage.Together(len(takes), func(i int, kind storage.Kind) bool {
+		t := &takes[i]
+		t.Op.Kind = kind
+		t.Record.Clear()
+		t.Table.apply(t.shard(), t.Hash, t.Op, t.Record, t.Result)
+		return t.Result.Allowed
+	})
 	unlockAll(takes)
 	return nil
 }
 
-// takeAllAlone spares the commonest takes the peek. It changes nothing unless it admits them all.
-func takeAllAlone(takes []Take) bool {
+// TryTogether is a quicker TakeTogether, for private tables. It reports false, and changes
+// nothing, unless each key is a lone cell that has room. It waits for no lock, so it needs no order.
+func TryTogether(takes []Take) (admitted bool) {
 	if len(takes) == 0 {
 		return true
 	}
 	t := &takes[0]
 	sh := &t.Table.shards[t.shard()]
-	c := sh.loneCell(t.Hash, t.Op, t.Result)
-	if c == nil || t.Table.shared != nil {
+	if t.Table.sweepIsDue(t.Op.At) || !sh.TryLock() {
 		return false
 	}
-	before := *c
-	if sh.takeAlone(c, t.Op, t.Result) && t.Result.Allowed && takeAllAlone(takes[1:]) {
-		return true
+	if c := sh.loneCell(t.Hash, t.Op, t.Result); c != nil {
+		before := *c
+		admitted = sh.takeAlone(c, t.Op, t.Result) && t.Result.Allowed && TryTogether(takes[1:])
+		if !admitted {
+			*c = before
+		}
 	}
-	*c = before
-	return false
+	sh.Unlock()
+	return admitted
 }
 
 func unlockAll(takes []Take) {
