@@ -274,7 +274,9 @@ func TestStallOnOneKey(t *testing.T) {
 		equal(t, time.Since(start), 0)
 		equal(t, store.size(), 1)
 		equal(t, <-waiting, 5)
-		equal(t, time.Since(start), time.Second)
+		if waited := time.Since(start); waited != time.Second && waited != 1100*time.Millisecond {
+			t.Errorf("waited %v, want the timeout, and a step more if another call had started the timer", waited)
+		}
 
 		// However hard that key is tried, it is not an outage for the others.
 		synctest.Wait()
