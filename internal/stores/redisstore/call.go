@@ -107,21 +107,17 @@ func appendOp(b []byte, e *batch.Entry) []byte {
 	b = append(b, flag(e.Joined), flag(e.Recurs))
 	windows, ends := len(b), len(b)+1
 	b = append(b, 0, 0, 0, 0, 0)
-	b, count := appendShortcuts(b, op)
+	changes := op.Changes
+	if op.Kind == storage.Take {
+		changes = takenBy(op, make([]storage.Change, 0, 8))
+	}
+	b, count := appendShortcuts(b, op, changes)
 	b[windows] = count
 
-	items := len(b) + 1
-	b = appendNumbers(append(b, byte(op.Kind), 0, byte(len(op.Thresholds))), 1+op.Repeats)
+	b = appendNumbers(append(b, byte(op.Kind), byte(len(changes)), byte(len(op.Thresholds))), 1+op.Repeats)
 	b = appendNumbers(b, op.Thresholds...)
-	for i := range op.Limits {
-		if l := &op.Limits[i]; op.Kind == storage.Take && l.Algorithm != storage.Unlimited {
-			b = appendItem(b, storage.Change{Limit: l, Amount: l.CostOf(op.Cost)}, op.At)
-			b[items]++
-		}
-	}
-	for _, change := range op.Changes {
+	for _, change := range changes {
 		b = appendItem(b, change, op.At)
-		b[items]++
 	}
 	b = appendNumbers(append(b, flag(op.Guessed)), int64(len(op.Lockout)))
 	b = appendNumbers(b, op.Lockout...)

@@ -30,15 +30,15 @@ if asks > 0 then
   if asks == 2 and told > 0 and math.abs(told - expected) > 1e6 then return pack('<d', told) end
 end
 
--- Most operations are takes with one of two shortcuts, which shortcuts.go describes. Each is
--- a list of these six values, and then six for each window.
+-- Most operations have one of two shortcuts, which shortcuts.go describes. An
+-- operation is a list of these six values, and then seven for each window.
 local JOINED, RECURS, REST, SIZE, FIRST, TTL = 1, 2, 3, 4, 5, 6
 local ops = {}
 while at <= #input do
-  local joined, recurs, windows, ends, size, first, ttl, from = read('<BBBI4HHc0Bc0', input, at)
-  local op = {joined, recurs, 0, size, first, ttl, 0, 0, 0, 0, 0, 0}
-  for i = 7, 6 * windows + 1, 6 do
-    op[i], op[i + 1], op[i + 2], op[i + 3], op[i + 4], op[i + 5], from = read('<Bc0Bc0Bc0ddd', input, from)
+  local joined, recurs, windows, ends, first, ttl, size, from = read('<BBBI4Hc0Bc0H', input, at)
+  local op = {joined, recurs, 0, size, first, ttl, 0, 0, 0, 0, 0, 0, 0}
+  for i = 7, 7 * windows, 7 do
+    op[i], op[i + 1], op[i + 2], op[i + 3], op[i + 4], op[i + 5], op[i + 6], from = read('<Bc0Bc0Bc0dddd', input, from)
   end
   op[REST], ops[#ops + 1], at = from, op, ends + 1
 end
@@ -49,14 +49,17 @@ local groupStarts, shortcuts = 1, true
 for i = 1, #keys do
   local op = ops[sizes[i]]
   local value = written and written[keys[i]] or found[i] or ''
-  local patch = value == '' and op[FIRST] ~= '' and op[FIRST]
-  if #value == op[SIZE] then
+  local patch = false
+  if value == '' then
+    patch = op[FIRST] ~= '' and op[FIRST]
+  elseif #value == op[SIZE] then
     local from, patched = 1, 0
-    for k = 7, #op, 6 do
+    for k = 7, #op, 7 do
       local head, ends, _, used, other, tail, to = read(op[k], value, from)
-      local anchor, usedAt = op[k + 5], to - #tail - 16
+      local most, anchor, mark, usedAt = op[k + 3], op[k + 5], op[k + 6], to - #tail - 16
       used = used + op[k + 4]
-      if not (head == op[k + 1] and tail == op[k + 2] and ends > now and (anchor < 0 and used + other or other == anchor and used or 1 / 0) <= op[k + 3]) then
+      local isRunning = head == op[k + 1] and tail == op[k + 2] and ends > now and (mark == 0 or mark == ends)
+      if not (isRunning and used >= 0 and (anchor < 0 and used + other <= most or other == anchor and used <= most)) then
         patch = false
         break
       end

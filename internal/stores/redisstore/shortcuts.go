@@ -11,11 +11,11 @@ import (
 // Lua is slow, so the two commonest steps are worked out here as far as they can be:
 //
 //   - A key that has no record gets the first one, ready made.
-//   - A record that is just the take's windows, running and with room, is added to in place.
-//     The script need only compare the bytes around each count with those that it is given.
+//   - A record that is just the operation's windows, all running, is changed in place if the
+//     counts stay in range. The script need only compare the bytes around each with those it is given.
 
 // appendShortcuts writes them for op, and returns how many windows the second has.
-func appendShortcuts(b []byte, op *storage.Op) (_ []byte, windows byte) {
+func appendShortcuts(b []byte, op *storage.Op, changes []storage.Change) (_ []byte, windows byte) {
 	var first []byte
 	var ttl int64
 	if op.Kind == storage.Take {
@@ -23,27 +23,46 @@ func appendShortcuts(b []byte, op *storage.Op) (_ []byte, windows byte) {
 			first, ttl = state.Bytes(), state.Expires(*op)-op.At/1000+1000
 		}
 	}
-	const never = 1<<16 - 1 // a size that no record has
-	size := never
-	if len(first) > 0 && !slices.ContainsFunc(op.Limits, func(l storage.Limit) bool { return l.Algorithm >= storage.Bucket || l.CostOf(op.Cost) == 0 }) {
-		size, windows = len(first), byte(len(op.Limits))
+	onlyCounts := op.Kind == storage.Take || op.Kind == storage.Adjust && !op.Guessed && op.Penalty == storage.Penalty{}
+	if !onlyCounts || slices.ContainsFunc(changes, isSpecial) {
+		changes = nil
 	}
-	b = binary.LittleEndian.AppendUint16(b, uint16(size))
 	b = append(binary.LittleEndian.AppendUint16(b, uint16(len(first))), first...)
 	b = appendSized(b, func(b []byte) []byte { return strconv.AppendInt(b, ttl, 10) })
-	for i := range int(windows) {
-		b = appendWindow(b, op, i)
+	sizeAt, size := len(b), 0
+	b = append(b, 0, 0)
+	for i, change := range changes {
+		var stored int
+		b, stored = appendWindow(b, op, change, i == 0)
+		size += stored
 	}
-	return b, windows
+	binary.LittleEndian.PutUint16(b[sizeAt:], uint16(size))
+	return b, byte(len(changes))
+}
+
+// takenBy appends what one of a take's requests adds to each count.
+func takenBy(op *storage.Op, changes []storage.Change) []storage.Change {
+	for i := range op.Limits {
+		if l := &op.Limits[i]; l.Algorithm != storage.Unlimited {
+			changes = append(changes, storage.Change{Limit: l, Amount: l.CostOf(op.Cost)})
+		}
+	}
+	return changes
+}
+
+// isSpecial reports whether a change may do more than add to the running window, or take from the one in its Mark.
+func isSpecial(c storage.Change) bool {
+	return c.Limit.Algorithm == storage.Bucket || c.Limit.IsPrepaid() || c.Amount == 0 || c.Amount < 0 != (c.Mark.Time != 0)
 }
 
 // appendWindow writes the layout of a count, the bytes before and after its numbers, the most
-// that it may come to, the amount to add, and its anchor: -1 if it has a previous window there.
-func appendWindow(b []byte, op *storage.Op, i int) []byte {
-	l := &op.Limits[i]
+// that it may come to, the amount to add, its anchor or -1 if it has a previous window there,
+// and the end that it must have or 0. It also returns how many of a record's bytes those are.
+func appendWindow(b []byte, op *storage.Op, change storage.Change, isFirst bool) (_ []byte, stored int) {
+	l := change.Limit
 	var headSpace, tailSpace [96]byte
 	head := headSpace[:0]
-	if i == 0 {
+	if isFirst {
 		head = append(head, 2, 0) // the version, and no block or lockout
 	}
 	head = append(binary.LittleEndian.AppendUint32(head, l.ID), byte(l.Algorithm))
@@ -63,7 +82,8 @@ func appendWindow(b []byte, op *storage.Op, i int) []byte {
 			most = min(most, float64(l.Max)*float64(op.Thresholds[0])/100-1)
 		}
 	}
-	return appendNumbers(b, most, float64(l.CostOf(op.Cost))*float64(1+op.Repeats), anchor)
+	b = appendNumbers(b, most, float64(change.Amount)*float64(1+op.Repeats), anchor, float64(change.Mark.Time))
+	return b, len(head) + 1 + 4*8 + len(tail)
 }
 
 // sizeOf returns the most that l admits, apart from any grant.
