@@ -1,6 +1,7 @@
 version: "2"
 linters:
   enable: [errorlint, misspell, revive, unconvert, unparam]
+  disable: [govet] # make lint runs go vet itself
   settings:
     revive:
       rules:

@@ -84,12 +84,12 @@ test-builds: lint
 	@$(call say,Checking that it installs and that it compiles for macOS and Windows)
 	@cd e2e && nice $(call go_test,-run '$(BUILD_TESTS)' .)
 
-# The linter's checks include those of go vet. It needs gcc from servers.
+# It needs gcc from servers.
 lint: $(LINT) servers
 	@unformatted=$$(gofmt -l .); [ -z "$$unformatted" ] || { echo "gofmt: $$unformatted"; exit 1; }
 	@for module in $(MODULES); do \
-		$(call say,Linting $$module); \
-		(cd $$module && GOGC=300 GOMEMLIMIT=3GiB nice $(LINT) run ./...); \
+		$(call say,Building and linting $$module); \
+		(cd $$module && nice go build -o /dev/null ./... && nice go vet ./... && GOGC=300 GOMEMLIMIT=3GiB nice $(LINT) run ./...); \
 	done
 
 servers:
