@@ -18,10 +18,8 @@ import (
 func appendShortcuts(b []byte, op *storage.Op, changes []storage.Change) (_ []byte, windows byte) {
 	var first []byte
 	var ttl int64
-	if op.Kind == storage.Take {
-		if state, res := storage.Apply(storage.State{}, *op); res.Allowed {
-			first, ttl = state.Bytes(), state.Expires(*op)-op.At/1000+1000
-		}
+	if state, res := storage.Apply(storage.State{}, *op); res.Allowed || op.Kind != storage.Take {
+		first, ttl = state.Bytes(), state.Expires(*op)-op.At/1000+1000
 	}
 	onlyCounts := op.Kind == storage.Take || op.Kind == storage.Adjust && !op.Guessed && op.Penalty == storage.Penalty{}
 	if !onlyCounts || slices.ContainsFunc(changes, isSpecial) {
