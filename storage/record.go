@@ -97,8 +97,8 @@ func (p *Penalty) Lengthen(other Penalty) {
 // Clear empties r, and keeps its memory.
 func (r *Record) Clear() { *r = Record{Counts: r.Counts[:0]} }
 
-// life is how long r has to be kept.
-func (r *Record) life(now int64) int64 {
+// Life returns how long r has to be kept.
+func (r *Record) Life(now int64) int64 {
 	life := max(r.Ends(), r.blocksSealed, r.countsSealed, now) - now
 	for i := range r.Counts {
 		life = max(life, r.Counts[i].life(now))

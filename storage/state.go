@@ -48,12 +48,12 @@ func (s State) Expires(op Op) int64 { return (op.At + s.life(op.At) + 999) / 100
 func (s State) TTL(op Op) time.Duration { return ttlOf(s.life(op.At)) }
 
 // TTL is [State.TTL] for a Record.
-func (r *Record) TTL(op *Op) time.Duration { return ttlOf(r.life(op.At)) }
+func (r *Record) TTL(op *Op) time.Duration { return ttlOf(r.Life(op.At)) }
 
 func (s State) life(now int64) int64 {
 	var record Record
 	if record.Decode(s) == nil {
-		return record.life(now)
+		return record.Life(now)
 	}
 	if len(s.bytes) == 25 && s.bytes[0] == 1 { // format 1 does not say how long it lingers
 		end := int64(min(binary.BigEndian.Uint64([]byte(s.bytes[1:9])), MaxCount/1000))

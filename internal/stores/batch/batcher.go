@@ -167,13 +167,25 @@ func (b *Batcher) await(timeout time.Duration, calls ...*Call) {
 		if batch == nil {
 			continue
 		}
-		select {
-		case <-batch.ctx.Done():
-		case <-impatient:
+		if !batch.wait(impatient) {
 			b.mu.Lock()
 			batch.lane.overdue, batch.lane.overdueBy = batch, timeout
 			b.mu.Unlock()
 		}
 		call.collect()
+	}
+}
+
+// wait reports whether the batch ended before its caller ran out of patience.
+func (b *Batch) wait(impatient <-chan struct{}) bool {
+	if impatient == nil { // a select takes a tenth of a busy key's time
+		<-b.ctx.Done()
+		return true
+	}
+	select {
+	case <-b.ctx.Done():
+		return true
+	case <-impatient:
+		return false
 	}
 }

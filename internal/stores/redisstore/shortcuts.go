@@ -16,11 +16,7 @@ import (
 
 // appendShortcuts writes them for op, and returns how many windows the second has.
 func appendShortcuts(b []byte, op *storage.Op, changes []storage.Change) (_ []byte, windows byte) {
-	var first []byte
-	var ttl int64
-	if state, res := storage.Apply(storage.State{}, *op); res.Allowed || op.Kind != storage.Take {
-		first, ttl = state.Bytes(), state.Expires(*op)-op.At/1000+1000
-	}
+	first, ttl := firstRecord(op)
 	onlyCounts := op.Kind == storage.Take || op.Kind == storage.Adjust && !op.Guessed && op.Penalty == storage.Penalty{}
 	if !onlyCounts || slices.ContainsFunc(changes, isSpecial) {
 		changes = nil
@@ -36,6 +32,16 @@ func appendShortcuts(b []byte, op *storage.Op, changes []storage.Change) (_ []by
 	}
 	binary.LittleEndian.PutUint16(b[sizeAt:], uint16(size))
 	return b, byte(len(changes))
+}
+
+// firstRecord returns what op leaves under a new key, if that is all there is to do, and its TTL in milliseconds.
+func firstRecord(op *storage.Op) (first []byte, ttl int64) {
+	var record storage.Record
+	var res storage.Result
+	if !record.Apply(op, &res) || len(record.Counts) == 0 || op.Kind == storage.Take && !res.Allowed {
+		return nil, 0
+	}
+	return record.Bytes(), record.Life(op.At)/1000 + 1000
 }
 
 // takenBy appends what one of a take's requests adds to each count.
