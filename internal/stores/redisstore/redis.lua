@@ -56,23 +56,26 @@ for i = 1, #keys do
     local from, patched = 1, 0
     for k = 7, #op, 7 do
       local head, ends, _, used, other, tail, to = read(op[k], value, from)
-      local most, anchor, mark, usedAt = op[k + 3], op[k + 5], op[k + 6], to - #tail - 16
       used = used + op[k + 4]
-      local isRunning = head == op[k + 1] and tail == op[k + 2] and ends > now and (mark == 0 or mark == ends)
-      if not (isRunning and used >= 0 and (anchor < 0 and used + other <= most or other == anchor and used <= most)) then
+      local anchor, mark = op[k + 5], op[k + 6]
+      if head == op[k + 1] and tail == op[k + 2] and ends > now and (mark == 0 or mark == ends and used >= 0) and
+        (anchor < 0 and used + other <= op[k + 3] or other == anchor and used <= op[k + 3]) then
+        patch = patch and patch .. string.sub(value, patched, from + 21) .. pack('<d', used) or pack('<d', used)
+        from, patched = to, to - #tail - 8
+      else
         patch = false
         break
       end
-      patch = patch and patch .. string.sub(value, patched, usedAt - 1) .. pack('<d', used) or pack('<d', used)
-      from, patched = to, usedAt + 8
     end
   elseif #value > 60000 then
     value = '?'
   end
   found[i], shortcuts = value, shortcuts and patch
 
-  -- Takes that are joined wait for the last of them.
-  if op[JOINED] == 1 then
+  if patch and i == groupStarts and op[JOINED] + op[RECURS] == 0 and value ~= '' then -- the commonest case
+    call('SETRANGE', keys[i], '24', patch)
+    groupStarts = i + 1
+  elseif op[JOINED] == 1 then -- it waits for the last of its group
     patches = patches or {}
     patches[i] = patch
   elseif shortcuts then
@@ -101,6 +104,12 @@ for i = 1, #keys do
 end
 
 for i = 1, #keys do sizes[i] = #found[i] end
-local reply = #keys == 1 and pack('<dH', told, sizes[1]) .. found[1] or pack('<d' .. string.rep('H', #keys), told, unpack(sizes)) .. table.concat(found)
+local reply
+if #keys == 1 then
+  reply = pack('<dH', told, sizes[1]) .. found[1]
+else
+  table.insert(found, 1, pack('<d' .. string.rep('H', #keys), told, unpack(sizes)))
+  reply = table.concat(found) -- Lua hashes each string that it makes, so this is made once
+end
 if receipt then redis.pcall('SET', receipt, reply, 'PX', 10000) end
 return reply
