@@ -47,7 +47,10 @@ func (d *Decision) setTime(now int64) { d.At, d.Op.At = now, now }
 func (l *Limiter) Decide(d *Decision) {
 	d.setTime(clock.Now())
 	if l.store.Ledger == nil {
-		_ = l.store.Table.Apply(d.Local, &d.Op, &d.Record, &d.Result) // a private table cannot fail
+		if l.store.Table.Answer(d.Local, &d.Op, &d.Record, &d.Result) {
+			d.Lead, d.Outcome = &d.Result.Usages[0], core.Admitted // all that conclude would do
+			return
+		}
 	} else if !l.prepay.draw(d) {
 		l.ask(d)
 		l.prepay.note(d)

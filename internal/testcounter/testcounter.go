@@ -37,7 +37,8 @@ func (c counter) Apply(_ context.Context, key string, op storage.Op) (storage.Re
 	step.Op = op
 	c.Address(step, []byte(key))
 	if c.Ledger == nil {
-		step.Err = c.Table.Apply(step.Local, &step.Op, &step.Record, &step.Result)
+		step.Result.Usages = make([]storage.Usage, len(op.Limits)) // the table's shortcuts need them
+		c.Table.Answer(step.Local, &step.Op, &step.Record, &step.Result)
 	} else {
 		c.Ask(step, true)
 	}

@@ -89,6 +89,11 @@ func (c *cell) read(count *storage.Count) {
 	count.Time, count.Span, count.Used, *count.Other() = c.time, int64(c.span), c.used, c.other
 }
 
+// isRunning reports whether c is a fixed window or a period that has begun, given that it has not ended.
+func (c *cell) isRunning(now int64) bool {
+	return storage.Algorithm(c.tag&algorithmBits) <= storage.Calendar && c.time-now <= int64(c.span)
+}
+
 func (c *cell) ends() int64 {
 	switch algorithm := storage.Algorithm(c.tag & algorithmBits); {
 	case algorithm == penalty:

@@ -13,7 +13,11 @@ type Counter struct{ *Table }
 
 func (t Counter) Apply(_ context.Context, key string, op storage.Op) (storage.Result, error) {
 	sum := sha256.Sum256([]byte(key))
-	var res storage.Result
+	res := storage.Result{Usages: make([]storage.Usage, len(op.Limits))} // the shortcuts need them
+	if t.shared == nil {
+		t.Answer(binary.BigEndian.Uint64(sum[:]), &op, new(storage.Record), &res)
+		return res, nil
+	}
 	err := t.Table.Apply(binary.BigEndian.Uint64(sum[:]), &op, new(storage.Record), &res)
 	return res, err
 }

@@ -90,9 +90,6 @@ func (sh *shard) loneCell(hash uint64, op *storage.Op, res *storage.Result) *cel
 
 // takeAlone applies op to a lone cell, and reports whether that was all there was to do.
 func (sh *shard) takeAlone(c *cell, op *storage.Op, res *storage.Result) bool {
-	if op.Limits[0].Algorithm <= storage.Calendar && c.time-op.At <= int64(c.span) && storage.TakeRunning(op, res, c.time, &c.used) {
-		return true
-	}
 	var count storage.Count
 	c.read(&count)
 	changed := count.TakeAlone(op, res)

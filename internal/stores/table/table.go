@@ -57,31 +57,40 @@ func NewTable(maxKeys int) *Table {
 }
 
 // Apply applies op to a key, given a hash that clients cannot predict, and leaves the
-// key's record in r, though a private table may leave it empty if op names its only limit. Only a shared table can fail.
+// key's record in r. Only a shared table can fail.
 func (t *Table) Apply(hash uint64, op *storage.Op, r *storage.Record, res *storage.Result) error {
 	if t.sweepIsDue(op.At) {
 		t.sweep(op.At)
 	}
 	i := t.shardOf(hash)
-	sh := &t.shards[i]
-	if t.shared == nil {
-		sh.Lock()
-	} else if err := t.lockShared(i, true); err != nil {
+	if err := t.lock(i, true); err != nil {
 		return err
 	}
-	r.Clear()
-	if c := sh.loneCell(hash, op, res); t.shared != nil || c == nil || !sh.takeAlone(c, op, res) {
-		t.apply(i, hash, op, r, res)
-	}
-	if t.shared == nil {
-		sh.Unlock()
-	} else {
-		t.unlockShared(i)
-	}
+	t.apply(i, hash, op, r, res)
+	t.unlock(i)
 	return nil
 }
 
+// Answer is a quicker Apply for a private table, which may leave r alone after a take. It reports
+// whether that was the commonest: one window that is running, and has room.
+func (t *Table) Answer(hash uint64, op *storage.Op, r *storage.Record, res *storage.Result) (plain bool) {
+	if t.sweepIsDue(op.At) {
+		t.sweep(op.At)
+	}
+	i := t.shardOf(hash)
+	sh := &t.shards[i]
+	sh.Lock()
+	c := sh.loneCell(hash, op, res)
+	plain = c != nil && c.isRunning(op.At) && storage.TakeRunning(op, res, c.time, &c.used)
+	if !plain && (c == nil || !sh.takeAlone(c, op, res)) {
+		t.apply(i, hash, op, r, res)
+	}
+	sh.Unlock()
+	return plain
+}
+
 func (t *Table) apply(i int, hash uint64, op *storage.Op, r *storage.Record, res *storage.Result) {
+	r.Clear()
 	p := t.shards[i].load(hash, r)
 	changed := r.Apply(op, res)
 	flags := flagsOf(p, op, res)

@@ -40,7 +40,6 @@ func TakeTogether(takes []Take) error {
 	storage.Together(len(takes), func(i int, kind storage.Kind) bool {
 		t := &takes[i]
 		t.Op.Kind = kind
-		t.Record.Clear()
 		t.Table.apply(t.shard(), t.Hash, t.Op, t.Record, t.Result)
 		return t.Result.Allowed
 	})
@@ -61,7 +60,8 @@ func TryTogether(takes []Take) (admitted bool) {
 	}
 	if c := sh.loneCell(t.Hash, t.Op, t.Result); c != nil {
 		before := *c
-		admitted = sh.takeAlone(c, t.Op, t.Result) && t.Result.Allowed && TryTogether(takes[1:])
+		took := c.isRunning(t.Op.At) && storage.TakeRunning(t.Op, t.Result, c.time, &c.used) || sh.takeAlone(c, t.Op, t.Result)
+		admitted = took && t.Result.Allowed && TryTogether(takes[1:])
 		if !admitted {
 			*c = before
 		}
