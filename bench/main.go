@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"flag"
 	"fmt"
+	"io"
 	"log"
 	"os"
 	"os/exec"
@@ -40,6 +41,7 @@ func main() {
 		serve(*serving, flag.Arg(0), flag.Arg(1))
 	case *rowIndex >= 0:
 		check(json.NewEncoder(os.Stdout).Encode(rows[*rowIndex].run()))
+		fiberlog.SetOutput(io.Discard) // prepaid units go back while the stores are stopped
 	default:
 		report()
 	}

@@ -27,7 +27,7 @@ type Batch struct {
 
 	firstKey string
 	entries  []Entry
-	latest   map[string]int // the last entry for each key
+	latest   map[string]int // the last entry for each key, but for the first entry: a lone call needs no map
 
 	callers sync.WaitGroup // who have yet to take their answers, if the Driver gathers
 
@@ -146,13 +146,18 @@ func (b *Batch) addEntry(call *Call, e Entry) {
 	b.batcher.lastOrder++
 	e.Key, e.Op, e.order = call.Key, call.Op, b.batcher.lastOrder
 	call.entry, call.repeats = len(b.entries), call.Op.Repeats
-	b.latest[e.Key] = len(b.entries)
+	if len(b.entries) == 1 {
+		b.latest = make(map[string]int, cap(b.entries))
+	}
+	if len(b.entries) > 0 {
+		b.latest[e.Key] = len(b.entries)
+	}
 	b.entries = append(b.entries, e)
 }
 
 // lastWith returns the index of the last entry for key, or -1.
 func (b *Batch) lastWith(key string) int {
-	if i, found := b.latest[key]; found {
+	if i, found := b.latest[key]; found || key == b.firstKey && len(b.entries) > 0 {
 		return i
 	}
 	return -1

@@ -54,8 +54,7 @@ func (b *Batcher) laneOf(server, key string) *lane {
 
 func (b *Batcher) newBatch(l *lane) *Batch {
 	ctx, end := context.WithCancel(context.Background())
-	size := l.lastSize * 5 / 4
-	return &Batch{batcher: b, lane: l, ctx: ctx, end: end, entries: make([]Entry, 0, size), latest: make(map[string]int, size)}
+	return &Batch{batcher: b, lane: l, ctx: ctx, end: end, entries: make([]Entry, 0, l.lastSize*5/4)}
 }
 
 // blocked returns why nothing can be sent on l, or nil.

@@ -135,7 +135,11 @@ func testBounds(t *testing.T, newTable func(*testing.T, int) *Table) {
 			var want storage.Result
 			got := storage.Result{Usages: make([]storage.Usage, len(op.Limits))}
 			states[h], want = storage.Apply(states[h], op)
-			table.Answer(h, &op, new(storage.Record), &got)
+			if table.shared == nil {
+				table.Answer(h, &op, new(storage.Record), &got)
+			} else {
+				_ = table.Apply(h, &op, new(storage.Record), &got)
+			}
 			if !slices.EqualFunc(got.Usages, want.Usages, func(a, b storage.Usage) bool { return a.Fits == b.Fits && a.Used == b.Used && a.Wait == b.Wait }) {
 				t.Fatalf("step %d: got %+v, want %+v", i, got, want)
 			}
