@@ -34,7 +34,12 @@ func (r result) against() (peer, script *figure) {
 
 func (r result) ratio(f *figure) float64 { return f.Value / r.figures[0].Value }
 
-func times(ratio float64) string { return fmt.Sprintf("%.3gx", ratio) }
+func times(ratio float64) string {
+	if ratio >= 100 {
+		return fmt.Sprintf("%.0fx", ratio)
+	}
+	return fmt.Sprintf("%.3gx", ratio)
+}
 
 func (r result) line() string {
 	cells := [7]string{r.name, r.figures[0].String()}

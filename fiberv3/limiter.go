@@ -82,7 +82,7 @@ func (l *Limiter) Reset(c fiber.Ctx) (Result, error) { return l.engine.PeekOrRes
 // Hold returns what this limiter took for the request. It stays valid after the
 // handler has returned, so a stream writer can settle it.
 func (l *Limiter) Hold(c fiber.Ctx) (h Hold) {
-	counting.Attach(&h, l.engine.Hold(c, &h.Result))
+	counting.AttachHold(&h, l.engine.Hold(c, &h.Result))
 	return h
 }
 

@@ -17,12 +17,12 @@ func prepaying(t *testing.T, cfg limiter.Config) (operator, *faulty) {
 	cfg.Name, cfg.Max, cfg.Window, cfg.Prepay, cfg.Storage = "api", 100_000, "1h", true, store
 	o, _ := watching(t, dashboard.Config{}, cfg)
 	t.Cleanup(func() { time.Sleep(2 * time.Second) }) // for the units to go back
-	o.expect(t, "200 200 200 200", get())
+	o.expect(t, "200 200 200 200 200 200 200 200", get())
 	synctest.Wait()
 	before := store.calls.Load()
 	o.expect(t, "200", get())
 	if calls := store.calls.Load() - before; calls > 0 {
-		t.Fatalf("the fifth request made %d calls, want it to be prepaid", calls)
+		t.Fatalf("the ninth request made %d calls, want it to be prepaid", calls)
 	}
 	return o, store
 }
@@ -33,10 +33,10 @@ func TestLookUpShowsPrepaidUnits(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				o, _ := prepaying(t, cfg)
-				equal(t, o.lookUp(client)[0].uses(), "100,000 per hour: 12 used (up to 8 of them prepaid), 99,988 left")
+				equal(t, o.lookUp(client)[0].uses(), "100,000 per hour: 24 used (up to 16 of them prepaid), 99,976 left")
 				equal(t, o.verdicts(client), "api allowed")
 				time.Sleep(time.Second)
-				equal(t, o.lookUp(client)[0].uses(), "100,000 per hour: 5 used, 99,995 left")
+				equal(t, o.lookUp(client)[0].uses(), "100,000 per hour: 9 used, 99,991 left")
 			})
 		})
 	}
@@ -67,6 +67,6 @@ func TestPrepaidRequestsDoNotVouchForTheStore(t *testing.T) {
 		o.data() // which starts a check
 		synctest.Wait()
 		equal(t, o.data().Stores[0].State, "down")
-		equal(t, o.data().headline(), "6 0 0")
+		equal(t, o.data().headline(), "10 0 0")
 	})
 }

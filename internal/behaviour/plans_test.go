@@ -158,7 +158,13 @@ func TestAnAdmittedRequestIsOneCall(t *testing.T) {
 	for name, cfg := range map[string]limiter.Config{"list": {Limits: plan}, "callback": {LimitsFunc: func(*fiber.Ctx) limits { return plan }}} {
 		cfg.Name, cfg.Storage = name, testserver.Storage(t, redis.Addr)
 		s := limited(cfg)
-		s.send(from("198.51.100.9")) // so that the client is known
+		others := 0
+		testserver.Eventually(t, patient, "the search for keys of format 1 to end", func() bool {
+			before := redis.ScriptCalls()
+			others++
+			s.send(from(fmt.Sprintf("10.0.%d.%d", others/256, others%256)))
+			return redis.ScriptCalls()-before == 1
+		})
 		before := redis.ScriptCalls()
 		s.expect(t, strings.Repeat("200 ", 10), get())
 		equal(t, redis.ScriptCalls()-before, 10)

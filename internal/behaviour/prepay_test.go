@@ -114,7 +114,7 @@ func TestPrepayingFloodOfKeysLeavesNothingBehind(t *testing.T) {
 		goroutines := runtime.NumGoroutine()
 		const keys = 20_000
 		for key := range keys {
-			for range 4 {
+			for range 8 {
 				_, _ = l.TakeKey(t.Context(), limiter.UserKey(key))
 			}
 		}

@@ -77,8 +77,11 @@ type Link[T any] struct{ target *T }
 
 func (l *Link[T]) link() *Link[T] { return l }
 
-// Attach makes the Link in owner hold target.
-func Attach[T any](owner interface{ link() *Link[T] }, target *T) { owner.link().target = target }
+// Attach makes the Link in owner hold l.
+func Attach(owner interface{ link() *Link[Limiter] }, l *Limiter) { owner.link().target = l }
+
+// AttachHold is Attach for a Hold. A generic function would move owner to the heap.
+func AttachHold(owner interface{ link() *Link[Hold] }, h *Hold) { owner.link().target = h }
 
 // LinkTo returns a Link that holds target.
 func LinkTo[T any](target *T) Link[T] { return Link[T]{target} }

@@ -10,7 +10,7 @@ import (
 // Times are in microseconds.
 const (
 	// A key is busy if the store admits it this often within busyWithin.
-	busyRequests, busyWithin = 4, 250_000
+	busyRequests, busyWithin = 8, 250_000
 	// A purse is filled for about this long, and replaced before it is that old or empty.
 	purseFor = 500_000
 	// purseLife leaves time for the unused units to be back within a second.
