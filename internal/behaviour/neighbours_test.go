@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -256,6 +257,30 @@ func TestRerouting(t *testing.T) {
 				}
 			})
 		}
+	}
+}
+
+func TestAReroutedRequestHoldsASlot(t *testing.T) {
+	slots, window := limiter.Limit{Max: 1, InFlight: true}, limiter.Limit{Max: 9, Window: time.Hour}
+	for name, build := range reroutingApps {
+		t.Run(name, func(t *testing.T) {
+			l := mustLimiter(t, limiter.Config{Name: "api", Limits: limits{slots, window}})
+			passes := 0
+			app := build(l.Handler())
+			for _, route := range slices.Concat(app.Stack()...) {
+				if route.Path == "/index" {
+					route.Handlers[0] = func(c *fiber.Ctx) error {
+						passes++
+						wantUsed(t, l, clientKey, 1, slots)
+						return ok(c)
+					}
+				}
+			}
+			serve(app).expect(t, "200", at("GET /missing"))
+			equal(t, passes, 1)
+			wantUsed(t, l, clientKey, 0, slots)
+			wantUsed(t, l, clientKey, 1, window)
+		})
 	}
 }
 

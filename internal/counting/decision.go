@@ -44,6 +44,7 @@ type progress struct {
 	shared   bool // so that it cannot be used again
 	revises  bool // it changes a cost
 	slotted  bool
+	released bool
 	refunded bool
 }
 

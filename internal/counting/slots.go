@@ -43,8 +43,12 @@ func (d *Decision) HoldsSlots() bool { return d.slotted }
 func (d *Decision) ReleaseSlots() {
 	if d.slotted && d.holding {
 		d.spareHold.ReleaseSlots()
+		d.released = true
 	}
 }
+
+// SlotsReleased reports whether ReleaseSlots has freed slots of a take that still counts.
+func (d *Decision) SlotsReleased() bool { return d.released && !d.refunded }
 
 // ReleaseSlots frees the slots that h has, and leaves its cost open.
 func (h *Hold) ReleaseSlots() { h.settle(keepCost, true) }

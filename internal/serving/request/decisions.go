@@ -46,6 +46,9 @@ func (r *Request) Find(style *answer.Style) *counting.Decision {
 // It forgets one that was refunded, and that moves the spare Decisions.
 func (r *Request) Recall(style *answer.Style) *counting.Decision {
 	earlier := r.Find(style)
+	if earlier != nil && earlier.SlotsReleased() { // it needs them again, and so is counted anew
+		earlier.Refund()
+	}
 	if earlier == nil || !earlier.Refunded() {
 		return earlier
 	}
