@@ -11,7 +11,7 @@ require (
 	github.com/jackc/pgx/v5 v5.13.0
 	github.com/redis/go-redis/v9 v9.24.0
 	github.com/redis/rueidis v1.0.80
-	github.com/limiter/limiter v0.0.0-20270104152124-eaf7c7a5f7b3
+	github.com/limiter/limiter v0.0.0-20270104153921-c3d86220e837
 	github.com/sethvargo/go-limiter v1.2.0
 	github.com/ulule/limiter/v3 v3.11.2
 	github.com/valyala/fasthttp v1.78.0
@@ -45,8 +45,8 @@ require (
 	github.com/philhofer/fwd v1.2.1 // indirect
 	github.com/pkg/errors v0.9.1 // indirect
 	github.com/rivo/uniseg v0.2.0 // indirect
-	github.com/limiter/limiter/fiberv3 v0.0.0-20270104152124-eaf7c7a5f7b3
-	github.com/limiter/limiter/otel v0.0.0-20270104152124-eaf7c7a5f7b3
+	github.com/limiter/limiter/fiberv3 v0.0.0-20270104153921-c3d86220e837
+	github.com/limiter/limiter/otel v0.0.0-20270104153921-c3d86220e837
 	github.com/tinylib/msgp v1.6.5 // indirect
 	github.com/valyala/bytebufferpool v1.0.0 // indirect
 	go.uber.org/atomic v1.12.0 // indirect

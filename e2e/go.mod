@@ -19,7 +19,7 @@ require (
 	github.com/jackc/pgx/v5 v5.13.0
 	github.com/redis/go-redis/v9 v9.19.0
 	github.com/redis/rueidis v1.0.80
-	github.com/limiter/limiter v0.0.0-20270104152124-eaf7c7a5f7b3
+	github.com/limiter/limiter v0.0.0-20270104153921-c3d86220e837
 	github.com/valkey-io/valkey-go v1.0.80
 	github.com/valyala/fasthttp v1.52.0
 	golang.org/x/mod v0.44.0

@@ -5,7 +5,7 @@ go 1.26.0
 require (
 	github.com/gofiber/fiber/v3 v3.7.0
 	github.com/golang-jwt/jwt/v5 v5.4.0
-	github.com/limiter/limiter v0.0.0-20270104152124-eaf7c7a5f7b3
+	github.com/limiter/limiter v0.0.0-20270104153921-c3d86220e837
 	github.com/valyala/fasthttp v1.78.0
 	golang.org/x/net v0.62.0
 )

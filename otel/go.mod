@@ -5,7 +5,7 @@ go 1.26.0
 require (
 	github.com/gofiber/fiber/v2 v2.52.16
 	github.com/prometheus/client_golang v1.25.0
-	github.com/limiter/limiter v0.0.0-20270104152124-eaf7c7a5f7b3
+	github.com/limiter/limiter v0.0.0-20270104153921-c3d86220e837
 	go.opentelemetry.io/otel v1.48.0
 	go.opentelemetry.io/otel/exporters/prometheus v0.70.0
 	go.opentelemetry.io/otel/metric v1.48.0
