@@ -2,7 +2,6 @@ package behaviour
 
 import (
 	"fmt"
-	"runtime"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -107,11 +106,11 @@ func TestABlockEndsPrepaying(t *testing.T) {
 	})
 }
 
+// The bubble fails the test if a goroutine is left in it.
 func TestPrepayingFloodOfKeysLeavesNothingBehind(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		store := &faulty{}
 		l := mustLimiter(t, limiter.Config{Name: "api", Max: 1e6, Storage: store, Prepay: true})
-		goroutines := runtime.NumGoroutine()
 		const keys = 20_000
 		for key := range keys {
 			for range 8 {
@@ -124,9 +123,6 @@ func TestPrepayingFloodOfKeysLeavesNothingBehind(t *testing.T) {
 		synctest.Wait()
 		if purses := (store.calls.Load() - before) / 2; purses < 10_000 || purses > 16_384 {
 			t.Errorf("%d keys gave units back, want at most 16384", purses)
-		}
-		if running := runtime.NumGoroutine(); running > goroutines {
-			t.Errorf("%d goroutines run, want the %d from before", running, goroutines)
 		}
 	})
 }

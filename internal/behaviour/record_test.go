@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"net"
 	"runtime"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -123,11 +124,15 @@ func TestBlockingAgainInAnOutageTakesNoMemory(t *testing.T) {
 		l := mustLimiter(t, limiter.Config{Name: "api", Storage: store})
 		store.set(hangs)
 		_ = l.Block(t.Context(), clientKey, time.Hour)
-		before := heapInUse()
-		for range 10_000 {
-			_ = l.Block(context.Background(), clientKey, time.Hour)
+		var growths []int64 // a leak shows in each round, and what earlier tests left running does not
+		for range 3 {
+			before := heapInUse()
+			for range 10_000 {
+				_ = l.Block(context.Background(), clientKey, time.Hour)
+			}
+			growths = append(growths, heapInUse()-before)
 		}
-		if grown := heapInUse() - before; grown > 200<<10 {
+		if grown := slices.Min(growths); grown > 200<<10 {
 			t.Errorf("the heap grew by %d bytes, want next to none", grown)
 		}
 		store.heal()
