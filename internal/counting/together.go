@@ -30,13 +30,16 @@ func (l *Limiter) CanJoin() error {
 // DecideAll carries out takes from different keys, all or none. It returns the one
 // that answers for a refusal, or nil.
 func DecideAll(ds []*Decision) (refusal *Decision) {
+	now := clock.Now()
+	for _, d := range ds {
+		d.setTime(now)
+	}
 	if takeFromTables(ds) {
 		return nil
 	}
 	var space [MostTogether]*Decision
-	binding, now := space[:0], clock.Now()
+	binding := space[:0]
 	for _, d := range ds {
-		d.setTime(now)
 		if !d.Limiter.options.DryRun && !d.Limiter.prepay.draw(d) {
 			binding = append(binding, d)
 		}
@@ -65,12 +68,10 @@ func DecideAll(ds []*Decision) (refusal *Decision) {
 // If it reports false, it has changed nothing.
 func takeFromTables(ds []*Decision) bool {
 	var takes [MostTogether]table.Take
-	now := clock.Now()
 	for i, d := range ds {
 		if d.Limiter.store.Ledger != nil {
 			return false
 		}
-		d.setTime(now)
 		takes[i] = table.Take{Table: d.Limiter.store.Table, Hash: d.Local, Op: &d.Op, Result: &d.Result}
 	}
 	if !table.TryTogether(takes[:len(ds)]) {
